@@ -1,0 +1,1 @@
+"""Tidings tells the right people, in their language, when a case moves."""

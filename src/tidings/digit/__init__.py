@@ -1,0 +1,1 @@
+"""Translation between DIGIT and the one model."""

@@ -1,0 +1,1 @@
+"""Who a person is, and who holds a role."""

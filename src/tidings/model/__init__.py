@@ -1,0 +1,1 @@
+"""The words that every other part shares: events, people, deliveries, outcomes and reasons."""

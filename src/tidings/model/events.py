@@ -1,0 +1,130 @@
+"""What an application reports."""
+
+import math
+from collections.abc import Iterator
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
+
+from tidings.model.deliveries import Content, Priority
+from tidings.model.names import DEFAULT_TENANT, Locale, Name, OptionalName, Tenant, checked_name
+from tidings.model.people import Person
+from tidings.model.strict import StrictModel
+from tidings.model.time import Moment
+
+MAX_EVENT_BYTES = 1024 * 1024
+MAX_EVENT_DEPTH = 32
+# Events that Tidings derives (reminders, digests, outcomes) have sources that no application may use.
+DERIVED_SOURCE = "tidings:"
+
+
+def _plain_json(value: dict[str, Any]) -> dict[str, Any]:
+    level: list[Any] = [value]
+    seen = 0
+    for _ in range(MAX_EVENT_DEPTH):
+        below: list[Any] = []
+        for item in level:
+            if isinstance(item, dict):
+                below += [*item, *item.values()]
+            elif isinstance(item, list | tuple):
+                below += item
+            elif isinstance(item, float) and not math.isfinite(item):
+                raise ValueError("holds NaN or Infinity, which JSON cannot carry")
+            if seen + len(below) > MAX_EVENT_BYTES:
+                raise ValueError(f"is larger than the limit of {MAX_EVENT_BYTES} bytes")
+        if not below:
+            return value
+        seen += len(below)
+        level = below
+    raise ValueError(f"is nested deeper than the limit of {MAX_EVENT_DEPTH} levels")
+
+
+def _none_as_empty(value: Any) -> Any:
+    return {} if value is None else value
+
+
+def _checked_source(value: Any) -> Any:
+    return "" if value in (None, "") else checked_name(value) if isinstance(value, str) else value
+
+
+def _id_or_inline(value: Any) -> str:
+    return "(inline)" if isinstance(value, dict | Person) else "(id)"
+
+
+def _one_or_list(value: Any) -> str:
+    return "(list)" if isinstance(value, list | tuple) else "(one)"
+
+
+Data = Annotated[dict[str, Any], BeforeValidator(_none_as_empty), AfterValidator(_plain_json)]
+PersonRef = Annotated[Annotated[Name, Tag("(id)")] | Annotated[Person, Tag("(inline)")], Discriminator(_id_or_inline)]
+Participant = Annotated[
+    Annotated[PersonRef | None, Tag("(one)")] | Annotated[list[PersonRef], Tag("(list)")], Discriminator(_one_or_list)
+]
+
+
+class Event(StrictModel):
+    """Something happened: a workflow transition, or a bare action. Unique on (tenant, source, id)."""
+
+    id: Name
+    action: Name
+    tenant: Tenant = DEFAULT_TENANT
+    source: Annotated[str, BeforeValidator(_checked_source)] = ""
+    workflow: OptionalName = None
+    from_state: OptionalName = None
+    to_state: OptionalName = None
+    reference: OptionalName = None
+    actor: PersonRef | None = None
+    occurred_at: Moment | None = None
+    send_at: Moment | None = None
+    expires_at: Moment | None = None
+    data: Data = Field(default_factory=dict)
+    data_by_locale: dict[Locale, Data] = Field(default_factory=dict)
+    participants: Annotated[dict[Name, Participant], BeforeValidator(_none_as_empty)] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _expires_after_it_is_due(self) -> Self:
+        if self.send_at and self.expires_at and self.expires_at <= self.send_at:
+            raise ValueError("expires_at must be later than send_at")
+        return self
+
+    def participant(self, name: str) -> list[str | Person]:
+        """The people in one part, whose name is matched without regard to case."""
+        found: list[str | Person] = []
+        for part, people in self.participants.items():
+            if people is not None and part.casefold() == name.casefold():
+                found += people if isinstance(people, list) else [people]
+        return found
+
+    def mentioned(self) -> Iterator[str | Person]:
+        """The actor and every participant."""
+        for people in (self.actor, *self.participants.values()):
+            if people is not None:
+                yield from people if isinstance(people, list) else [people]
+
+
+class DirectMessage(StrictModel):
+    """A message that its sender has already routed and worded.
+
+    It goes to a person, or in-app to all who hold `role` in `scope`. With `provider` it goes through that provider
+    alone, which may know the address itself.
+    """
+
+    channel: str
+    content: Content
+    to: Person | None = None
+    role: str | None = None
+    scope: str | None = None
+    provider: str | None = None
+    locale: str | None = None
+    template: str | None = None
+    priority: Priority = Priority.NORMAL
+
+
+class DirectEvent(Event):
+    """An event that brings its own messages and needs no rules. Only translations and Tidings itself make these."""
+
+    messages: list[DirectMessage]
+
+    def mentioned(self) -> Iterator[str | Person]:
+        yield from super().mentioned()
+        yield from (message.to for message in self.messages if message.to)

@@ -1,0 +1,94 @@
+"""Ids, tenants, locales and time zones, as they are checked and spelled everywhere."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from typing import Annotated, Any
+from zoneinfo import available_timezones
+
+from pydantic import AfterValidator, BeforeValidator
+
+from tidings.model.errors import did_you_mean
+
+DEFAULT_TENANT = "default"
+MAX_NAME_LENGTH = 255
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
+_TENANT = re.compile(r"[\w-]+(\.[\w-]+)*", re.ASCII)
+_LOCALE = re.compile(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{2,8}){0,3}")
+
+
+def _whole_number_as_text(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+def checked_name(text: str) -> str:
+    text = text.strip()
+    if not text:
+        raise ValueError("must not be empty")
+    if len(text) > MAX_NAME_LENGTH:
+        raise ValueError(f"must be at most {MAX_NAME_LENGTH} characters")
+    if _CONTROL.search(text):
+        raise ValueError("must be one line, with no control characters")
+    return text
+
+
+def blank_as_none(value: Any) -> Any:
+    return None if isinstance(value, str) and not value.strip() else value
+
+
+def checked_tenant(text: str) -> str:
+    if len(text) > 100 or not _TENANT.fullmatch(text):
+        raise ValueError("a tenant is letters, digits, '-' and '_', in parts joined by dots, such as pb.amritsar")
+    return text.lower()
+
+
+def lineage(tenant: str) -> list[str]:
+    """The tenant and its ancestors, nearest first: a.b, a, default."""
+    parts = tenant.split(".")
+    chain = [".".join(parts[:length]) for length in range(len(parts), 0, -1)]
+    return chain if chain[-1] == DEFAULT_TENANT else [*chain, DEFAULT_TENANT]
+
+
+def is_within(tenant: str, ancestor: str) -> bool:
+    """Whether `tenant` is `ancestor` or a dotted child of it. Unlike `lineage`, `default` is nobody's parent here."""
+    return tenant == ancestor or tenant.startswith(f"{ancestor}.")
+
+
+def checked_locale(text: str) -> str:
+    """The usual spelling of a language tag: en_in becomes en-IN."""
+    if not _LOCALE.fullmatch(text.strip()):
+        raise ValueError("must be a language code such as en or hi-IN")
+    language, *rest = re.split("[-_]", text.strip())
+    return "-".join([language.lower(), *(part.title() if len(part) == 4 else part.upper() for part in rest)])
+
+
+def closest_locale(wanted: str | None, offered: Iterable[str]) -> str | None:
+    """The wanted locale, else its bare language, else that language in another region."""
+    if not wanted:
+        return None
+    language = wanted.partition("-")[0]
+    kin = [locale for locale in offered if locale.partition("-")[0] == language]
+    for locale in (wanted, wanted.rpartition("-")[0], language):
+        if locale in kin:
+            return locale
+    return kin[0] if kin else None
+
+
+@cache
+def _zones() -> dict[str, str]:
+    return {zone.casefold(): zone for zone in available_timezones()}
+
+
+def checked_timezone(text: str) -> str:
+    if zone := _zones().get(text.strip().casefold()):
+        return zone
+    advice = did_you_mean(text, _zones().values()) or " Use a name such as Asia/Kolkata."
+    raise ValueError(f"{text[:60]!r} is not a time zone.{advice}")
+
+
+Name = Annotated[str, BeforeValidator(_whole_number_as_text), AfterValidator(checked_name)]
+OptionalName = Annotated[Name | None, BeforeValidator(blank_as_none)]
+Tenant = Annotated[str, AfterValidator(checked_tenant)]
+Locale = Annotated[str, AfterValidator(checked_locale)]
+TimeZone = Annotated[str, AfterValidator(checked_timezone)]

@@ -1,0 +1,96 @@
+"""What a provider is asked to send, and what it can answer."""
+
+from dataclasses import dataclass, field
+from datetime import timedelta
+from enum import StrEnum
+from typing import Any
+
+from tidings.model.deliveries import Content
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """One delivery, as a provider sees it."""
+
+    idempotency_key: str
+    channel: str
+    # The address. On a channel that needs none it is the recipient's id; for a provider with its own route, empty.
+    to: str = field(repr=False)
+    content: Content = field(repr=False)
+    recipient: str = ""
+    recipient_name: str | None = field(default=None, repr=False)
+    tenant: str = "default"
+    locale: str | None = None
+    template: str | None = None
+    # The event's id, tenant, workflow, action, from_state, to_state and reference.
+    notification: dict[str, Any] = field(default_factory=dict)
+    attempt: int = 1
+    # Rises only after a failure that is certain. For vendors that spend an id even on a failed send.
+    generation: int = 0
+    # The page where the recipient can opt out, if the operator has set `public_url`.
+    unsubscribe_url: str | None = field(default=None, repr=False)
+
+    @property
+    def subject(self) -> str | None:
+        return self.content.subject
+
+    @property
+    def text(self) -> str:
+        return self.content.body
+
+
+class Result(StrEnum):
+    SENT = "sent"
+    RETRY = "retry"
+    RATE_LIMITED = "rate_limited"
+    ACCOUNT_FAULT = "account_fault"
+    PERMANENT = "permanent"
+    OPTED_OUT = "opted_out"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """How one attempt ended."""
+
+    result: Result
+    # Shown to administrators, so it holds no address, secret, URL, host or path.
+    detail: str = ""
+    # The vendor's id for the message, by which its receipts name it.
+    vendor_id: str | None = None
+    retry_after: timedelta | None = None
+    # With RETRY: the message certainly did not leave (a refused connection, but not a 500), so failover is safe.
+    nothing_sent: bool = False
+    # With RATE_LIMITED: the limit is on this recipient alone, so the provider's other messages go on.
+    only_this_recipient: bool = False
+    # With SENT: call the provider's `follow_up` after this long.
+    follow_up_after: timedelta | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """A provider's final word on a message, which it names by our key or by its own id."""
+
+    delivered: bool
+    idempotency_key: str | None = None
+    vendor_id: str | None = None
+    detail: str = ""
+    # The failure was the recipient's own refusal.
+    opted_out: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ConsentChange:
+    """Someone sent STOP or START from an address."""
+
+    channel: str
+    address: str = field(repr=False)
+    granted: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ChatLink:
+    """Someone opened our Telegram link, whose token says who they are."""
+
+    token: str = field(repr=False)
+    chat_id: str = field(repr=False)

@@ -1,0 +1,71 @@
+"""What planning decides about an event."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from tidings.model.deliveries import Content, Priority
+from tidings.model.reasons import Reason
+from tidings.model.time import Millis
+
+
+@dataclass(frozen=True, slots=True)
+class DigestItem:
+    """What a message that waits for a digest leaves behind for it."""
+
+    # Messages of one person and channel fold together when their `group` is equal.
+    group: str
+    key: str
+    template: str
+    # JSON: what the digest's template sees of this item, and the person as they were when it was planned.
+    view: dict[str, Any]
+    person: dict[str, Any]
+
+
+@dataclass(slots=True)
+class Planned:
+    """One message for one person on one channel, or the reason why there is none."""
+
+    recipient: str
+    channel: str
+    status: Literal["planned", "skipped", "failed"]
+    rule: str | None = None
+    template: str | None = None
+    locale: str | None = None
+    # With `planned`, what the message waits for, if anything.
+    reason: Reason | None = None
+    detail: str = ""
+    content: Content | None = None
+    address: str | None = field(default=None, repr=False)
+    recipient_name: str | None = field(default=None, repr=False)
+    # The recipient's own zone, if they have one: quiet hours are read in it again at each attempt.
+    timezone: str | None = None
+    priority: Priority = Priority.NORMAL
+    not_before: Millis | None = None
+    expires_at: Millis | None = None
+    withdraw_on_move: bool = False
+    digest: DigestItem | None = None
+    # A shared notice: for all who hold this role (empty: everyone) in this scope.
+    role: str | None = None
+    scope: str | None = None
+    # Set only for a direct message that names its provider.
+    provider: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reminder:
+    """A firing of a rule with `if_still_after`, counted from 1."""
+
+    rule: str
+    number: int
+    due_at: Millis
+
+
+@dataclass(slots=True)
+class Story:
+    """What planning has to say about the event as a whole. It holds no address."""
+
+    rules: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    reminders: list[Reminder] = field(default_factory=list)
+    # Why there is no delivery at all.
+    reason: Reason | None = None

@@ -1,0 +1,52 @@
+"""Why something was not sent, or not yet. The list is closed, so that programs and reports can rely on it."""
+
+from enum import StrEnum
+from typing import Self
+
+
+class Reason(StrEnum):
+    meaning: str
+
+    def __new__(cls, value: str, meaning: str = "") -> Self:
+        reason = str.__new__(cls, value)
+        reason._value_ = value
+        reason.meaning = meaning
+        return reason
+
+    NO_RULES = "no_rules", "the tenant has no rules"
+    MODE_OFF = "off", "the tenant's mode is off"
+    NO_MATCH = "no_match", "no rule matches the event"
+    NO_RECIPIENTS = "no_recipients", "the rules that match reach nobody"
+    INVALID_EVENT = "invalid_event", "the event could not be understood"
+    DIRECTORY_DOWN = "directory_down", "waits for a directory or another source of facts"
+    PLANNING_ERROR = "planning_error", "planning met an unexpected error and will be tried again"
+
+    ACTOR = "actor", "the person made this change themselves"
+    NO_ADDRESS = "no_address", "the person has no usable address on this channel"
+    NO_TEMPLATE = "no_template", "the template has no text for this channel"
+    MISSING_VALUE = "missing_value", "a placeholder has no value"
+    RENDER_ERROR = "render_error", "the template could not be rendered"
+    NO_PROVIDER = "no_provider", "no provider sends on this channel"
+    UNSUPPORTED_CHANNEL = "unsupported_channel", "the channel is not known"
+    TEMPLATE_NOT_APPROVED = "template_not_approved", "the provider needs an approved template"
+    OPTED_OUT = "opted_out", "the person opted out of this channel"
+    NO_CONSENT = "no_consent", "the person has not opted in to this channel"
+    SHADOW = "shadow", "the tenant's mode is shadow"
+
+    SCHEDULED = "scheduled", "waits for its time"
+    QUIET_HOURS = "quiet_hours", "waits for quiet hours to end"
+    DIGEST = "digest", "travels in a digest"
+    RATE_LIMITED = "rate_limited", "waits because the provider asked us to slow down"
+    ACCOUNT_FAULT = "account_fault", "waits because the provider refuses our account or settings"
+    CONSENT_DOWN = "consent_down", "waits for the consent source"
+    RETRY = "retry", "the last attempt failed and another will follow"
+
+    REJECTED = "rejected", "the provider refused the message for good"
+    ATTEMPTS_EXHAUSTED = "attempts_exhausted", "every attempt failed"
+    OUTCOME_UNKNOWN = "outcome_unknown", "an attempt may or may not have sent it"
+    BOUNCED = "bounced", "the provider reported that it did not arrive"
+
+    EXPIRED = "expired", "its time passed before it could be sent"
+    CASE_MOVED = "case_moved", "the case moved on"
+    CANCELLED = "cancelled", "someone cancelled it"
+    ERASED = "erased", "its text and address were erased"

@@ -1,0 +1,66 @@
+"""The base of every model that users write, and the wording of what is wrong with one."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import InitErrorDetails, PydanticCustomError
+
+from tidings.model.errors import Problem, did_you_mean
+
+KeyPath = tuple[str | int, ...]
+
+# Pydantic puts these in a path to say which branch of a union it took.
+_NOT_KEYS = frozenset({"[key]", "(id)", "(inline)", "(one)", "(list)"})
+_PLAIN_WORDS = {
+    "missing": "is required; add it",
+    "string_type": "must be text; put it in quotes",
+    "model_type": "must be a mapping of keys to values",
+    "dict_type": "must be a mapping of keys to values",
+    "list_type": "must be a list",
+    "tuple_type": "must be a list",
+}
+
+
+class StrictModel(BaseModel):
+    """Immutable, and refuses a key that it does not know, suggesting the one that was meant."""
+
+    # Input is hidden because it may be an address or a secret.
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or cls.model_config.get("extra") != "forbid":
+            return given
+        known = [field.alias or name for name, field in cls.__pydantic_fields__.items()]
+        errors = [
+            InitErrorDetails(type=_unknown_key(str(key), known), loc=(str(key),), input=None)
+            for key in given
+            if key not in known
+        ]
+        if errors:
+            raise ValidationError.from_exception_data(cls.__name__, errors[:20], hide_input=True)
+        return given
+
+
+def _unknown_key(key: str, known: list[str]) -> PydanticCustomError:
+    advice = did_you_mean(key, known) or f" The keys here are: {', '.join(known)}."
+    return PydanticCustomError("unknown_key", "is not a known key.{advice}", {"advice": advice})
+
+
+def dotted(path: KeyPath) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part[:80]}" for part in path).lstrip(".")
+
+
+def faults(error: ValidationError) -> Iterator[tuple[KeyPath, str]]:
+    """Each fault as the path of its key and a sentence that names the key."""
+    for detail in error.errors(include_url=False, include_input=False):
+        path = tuple(part for part in detail["loc"] if part not in _NOT_KEYS)
+        said = _PLAIN_WORDS.get(detail["type"]) or detail["msg"].removeprefix("Value error, ")
+        said = said.replace("Input should be", "must be")
+        yield path, f"{dotted(path)}: {said}" if path else said
+
+
+def problems_of(error: ValidationError, where: str = "") -> list[Problem]:
+    return [Problem(message, where) for _, message in faults(error)]

@@ -1,0 +1,1 @@
+"""What happens to an event: intake, planning, dispatch, receipts and retention."""

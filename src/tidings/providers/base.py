@@ -1,0 +1,144 @@
+"""The interface between the outbox and a provider."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+from random import uniform
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
+
+from pydantic import BeforeValidator, Field, IPvAnyNetwork, PlainSerializer
+
+from tidings.model.errors import TidingsError
+from tidings.model.names import Tenant
+from tidings.model.outcomes import ChatLink, ConsentChange, Message, Outcome, Receipt
+from tidings.model.strict import StrictModel
+from tidings.model.time import Clock, Duration, SystemClock, format_duration, parse_duration
+from tidings.rules.schema import ChannelName
+
+
+class EgressPolicy(StrictModel):
+    allow_http: bool = False
+    allow_networks: list[IPvAnyNetwork] = Field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    count: int
+    per: timedelta
+
+    def __str__(self) -> str:
+        return f"{self.count}/{format_duration(self.per)}"
+
+
+def _parse_rate(given: Any) -> Rate:
+    if isinstance(given, Rate):
+        return given
+    match = re.fullmatch(r"([1-9]\d{0,8}) ?/ ?([1-9]\d{0,4})?(s|m|h|d)(?:ec|econd|in|inute|our|ay)?", str(given))
+    if not match:
+        raise ValueError("must be a count and a unit, such as 100/s, 2/m or 500/h")
+    return Rate(int(match[1]), parse_duration(f"{match[2] or 1}{match[3]}"))
+
+
+class RetryPolicy(StrictModel):
+    """The defaults outlast an outage of a day and a half, however the jitter falls."""
+
+    attempts: int = Field(60, ge=1)
+    first: Duration = timedelta(seconds=5)
+    longest: Duration = timedelta(hours=1)
+
+
+class ProviderSettings(StrictModel):
+    """What every provider has. A secret is a `SecretStr`, so that it cannot be shown by accident."""
+
+    type: str = Field(description="The kind of provider.")
+    channels: list[ChannelName] = Field(description="The channels that it sends on.")
+    tenants: list[Tenant] = Field(default_factory=list, description="Serve only these tenants and their children.")
+    concurrency: int = Field(64, ge=1, le=10_000, description="Sends in flight at once, across all workers.")
+    rate: Annotated[Rate, BeforeValidator(_parse_rate), PlainSerializer(str)] | None = Field(
+        None, description="Such as `100/s` or `2/m`, across all workers."
+    )
+    daily_cap: int | None = Field(None, ge=1, description="Sends in any 24 hours, across all workers.")
+    timeout: Duration = Field(timedelta(seconds=15), description="The deadline for one attempt.")
+    on_unknown: Literal["retry", "hold"] = Field("hold", description="What follows a send that may have left.")
+    retry: RetryPolicy = Field(default_factory=RetryPolicy, description="`attempts`, `first` and `longest` wait.")
+    egress: EgressPolicy | None = Field(None, description="Replaces the general egress policy.")
+
+
+@dataclass(frozen=True, slots=True)
+class ProviderContext:
+    """What a provider may know of its surroundings."""
+
+    name: str
+    folder: Path = Path()
+    egress: EgressPolicy = field(default_factory=EgressPolicy)
+    clock: Clock = field(default_factory=SystemClock)
+    # Where this provider's receipts and replies reach us, if the operator has set `public_url`.
+    callback_url: str | None = None
+    # For signing callback URLs. It is this provider's own, and the same in every worker.
+    callback_secret: bytes = field(default=b"", repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Callback:
+    """A request to a provider's callback URL. `url` is the public one, with its query; header names are lower case."""
+
+    method: str
+    url: str = field(repr=False)
+    headers: Mapping[str, str] = field(repr=False)
+    body: bytes = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class CallbackNews:
+    items: Sequence[Receipt | ConsentChange | ChatLink] = ()
+    reply: str = ""
+    content_type: str = "text/plain"
+
+
+class BadSignature(TidingsError):
+    """A callback could not prove where it came from."""
+
+
+SettingsT = TypeVar("SettingsT", bound=ProviderSettings)
+
+
+class Provider(ABC, Generic[SettingsT]):
+    """Subclass this, and name the class in the entry point group `tidings.providers`."""
+
+    settings_model: ClassVar[type[ProviderSettings]] = ProviderSettings
+    # None: any channel but in-app.
+    supported_channels: ClassVar[frozenset[str] | None] = None
+
+    def __init__(self, settings: SettingsT, context: ProviderContext) -> None:
+        """Opens nothing: a provider is built in processes that never send."""
+        self.settings = settings
+        self.context = context
+
+    @abstractmethod
+    async def send(self, message: Message) -> Outcome:
+        """Makes one attempt, within `settings.timeout`. An exception counts as an unknown outcome."""
+
+    async def close(self) -> None:
+        """Drops connections. `send` may be called again afterwards, on another event loop."""
+
+    def needs_approved_template(self, channel: str) -> bool:
+        return False
+
+    def retry_delay(self, failures: int) -> timedelta | None:
+        """The wait after this many failed attempts, or None to give up."""
+        policy = self.settings.retry
+        if failures >= policy.attempts:
+            return None
+        seconds = min(policy.first.total_seconds() * 2 ** min(failures - 1, 40), policy.longest.total_seconds())
+        return timedelta(seconds=seconds * uniform(0.75, 1.0))
+
+    def read_callback(self, callback: Callback) -> CallbackNews:
+        """What a callback says, once its signature holds."""
+        raise BadSignature("this provider takes no callbacks")
+
+    async def follow_up(self, idempotency_key: str, vendor_id: str | None) -> Receipt | Literal["pending", "done"]:
+        """Asks the vendor what became of a message: `pending` to ask again, `done` if there is no more to learn."""
+        return "done"

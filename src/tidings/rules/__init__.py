@@ -1,0 +1,1 @@
+"""The rules document: its schema, templates, loading and checks."""
