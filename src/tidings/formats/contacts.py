@@ -1,0 +1,159 @@
+"""One spelling for each address. Importing and sending both use it, so what one accepts the other does too.
+
+Errors never quote the value. Planning calls these for every message, so a value that is already normal is
+recognised without parsing it.
+"""
+
+import re
+import unicodedata
+from functools import cache
+from typing import NamedTuple
+
+_E164 = re.compile(r"\+[1-9][0-9]{5,14}")
+_WRITTEN_PHONE = re.compile(r"\(?\+?[\d ()./\u2010-\u2015\u2212-]{1,40}")
+_AS_A_NUMBER = re.compile(r"[+-]?\d([.,]\d+)?E\+?\d+|[+-]?\d+[.,]00?|\d{1,3}(,\d{2,3})+", re.IGNORECASE)
+_ATOM = r"[A-Za-z0-9_+'-]+"
+_LABEL = r"(?=[a-z0-9-]{1,63}\.)[a-z0-9]+(?:-[a-z0-9]+)*"
+_PLAIN_EMAIL = re.compile(rf"(?=[^@]{{1,64}}@){_ATOM}(?:\.{_ATOM})*@(?:{_LABEL}\.)+[a-z]{{2,63}}")
+_TELEGRAM = re.compile(r"-?[0-9]{1,20}|@[A-Za-z][A-Za-z0-9_]{3,31}")
+_LONGEST_EMAIL = 250
+_REWRITTEN = "was rewritten as a number by a spreadsheet; format the column as Text and enter it again"
+
+
+class _Numbering(NamedTuple):
+    lengths: frozenset[int]
+    trunk_prefix: re.Pattern[str] | None
+    prefix_is_rewritten: bool
+    national_number: re.Pattern[str]
+
+
+def normalize_phone(text: str, region: str | None) -> str:
+    """The number in E.164. It must be possible, and need not be assigned. `region` is a country code such as IN."""
+    if _is_normal_phone(text):
+        return text
+    text = _visible(unicodedata.normalize("NFKC", text[:300]))
+    if _AS_A_NUMBER.fullmatch(text):
+        raise ValueError(_REWRITTEN)
+    digits = "".join(str(int(character)) for character in text if character.isdecimal())
+    if not digits or not _WRITTEN_PHONE.fullmatch(text):
+        raise ValueError("is not a phone number; write one number, as + and the country code and then digits")
+    return _international(digits) if "+" in text else _national(digits, region)
+
+
+def normalize_email(text: str) -> str:
+    """The address with its domain in lower-case ASCII. No name is looked up."""
+    if len(text) <= _LONGEST_EMAIL and _PLAIN_EMAIL.fullmatch(text):
+        return text
+    from email_validator import EmailNotValidError, validate_email
+
+    if len(text) > _LONGEST_EMAIL:
+        raise ValueError(f"is longer than {_LONGEST_EMAIL} characters; write one email address")
+    text = _visible(text)
+    local, _, domain = text.rpartition("@")
+    refusal = ValueError("is not an email address; write one address alone, as a name, @ and a full domain")
+    # Mail libraries would decode "=?" as an encoded word, and so write to someone else.
+    if not local or "=?" in local or ("." not in domain and domain.lower() != "localhost"):
+        raise refusal
+    if not local.isascii():
+        raise ValueError("has letters outside ASCII before the @, which many mail servers refuse; use another address")
+    try:
+        # The library refuses .local and .test, which intranets use; under a public suffix it checks only the syntax.
+        checked = validate_email(f"{text}.org", check_deliverability=False, allow_smtputf8=False)
+    except EmailNotValidError:
+        raise refusal from None
+    address = f"{local}@{checked.ascii_domain.removesuffix('.org')}"
+    if len(address) > _LONGEST_EMAIL or address[-1].isdigit():
+        raise refusal
+    return address
+
+
+def normalize_telegram(text: str) -> str:
+    """A chat id, or the @name of a public channel."""
+    if _TELEGRAM.fullmatch(text) or _TELEGRAM.fullmatch(text := _visible(text[:300])):
+        return text
+    if _AS_A_NUMBER.fullmatch(text):
+        raise ValueError(_REWRITTEN)
+    raise ValueError("is not a Telegram chat; write the numeric chat id, or @ and the name of a public channel")
+
+
+def _visible(text: str) -> str:
+    """Without the zero-width and direction marks that come along when an address is pasted."""
+    return " ".join("".join(character for character in text if unicodedata.category(character) != "Cf").split())
+
+
+@cache
+def _numbering(first_digits: str) -> tuple[int, _Numbering] | None:
+    """Where the national number starts, and its rules, for numbers that begin with these three digits."""
+    from phonenumbers import COUNTRY_CODE_TO_REGION_CODE, PhoneMetadata
+
+    for size in (1, 2, 3):
+        code = int(first_digits[:size])
+        if regions := COUNTRY_CODE_TO_REGION_CODE.get(code):
+            country = PhoneMetadata.metadata_for_region_or_calling_code(code, regions[0])
+            assert country and country.general_desc
+            general, prefix = country.general_desc, country.national_prefix_for_parsing
+            return 1 + size, _Numbering(
+                frozenset((*general.possible_length, *general.possible_length_local_only)),
+                re.compile(prefix) if prefix else None,
+                bool(country.national_prefix_transform_rule),
+                re.compile(general.national_number_pattern or ""),
+            )
+    return None
+
+
+def _is_normal_phone(text: str) -> bool:
+    if not _E164.fullmatch(text) or not (found := _numbering(text[1:4])):
+        return False
+    start, numbering = found
+    national = text[start:]
+    if len(national) not in numbering.lengths:
+        return False
+    prefix = numbering.trunk_prefix and numbering.trunk_prefix.match(national)
+    if not prefix or not prefix.end():
+        return True
+    # The 0 of +91 098... is a trunk prefix because a real number follows it; that of +91 000... is not.
+    return not numbering.prefix_is_rewritten and not numbering.national_number.fullmatch(national, prefix.end())
+
+
+def _international(digits: str) -> str:
+    import phonenumbers
+
+    if _is_normal_phone(f"+{digits}"):
+        return f"+{digits}"
+    try:
+        number = phonenumbers.parse(f"+{digits}")
+    except phonenumbers.NumberParseException as error:
+        if error.error_type == error.INVALID_COUNTRY_CODE:
+            raise ValueError("does not begin with a known country code; check the digits after the +") from None
+    else:
+        result = phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)
+        if phonenumbers.is_possible_number(number) and _E164.fullmatch(result):
+            return result if result == f"+{digits}" else _international(result[1:])
+    raise ValueError("has too many or too few digits for its country; check the number")
+
+
+def _national(digits: str, region: str | None) -> str:
+    import phonenumbers
+
+    if not region:
+        raise ValueError(
+            "has no country code; begin it with + and the code (format the column as Text, or a spreadsheet "
+            "drops the +), or set `region` in the rules"
+        )
+    country = phonenumbers.PhoneMetadata.metadata_for_region(region.upper())
+    if country is None:
+        raise ValueError("has no country code, and the rules' `region` is not a known country; use one such as IN")
+    refusal = ValueError(f"is not a whole phone number of region {country.id}; check it, or add + and the country code")
+    try:
+        number = phonenumbers.parse(digits, country.id)
+    except phonenumbers.NumberParseException:
+        raise refusal from None
+    if number.country_code == country.country_code and not phonenumbers.is_valid_number(number):
+        # Many lengths are possible somewhere in a country. Only the usual ones tell its numbers from foreign ones.
+        usual = {size for kind in (country.mobile, country.fixed_line) if kind for size in kind.possible_length}
+        code = str(country.country_code)
+        if len(phonenumbers.national_significant_number(number)) not in usual:
+            if digits.startswith(code) and len(digits) - len(code) in usual:
+                return _international(digits)
+            raise refusal
+    return _international(phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)[1:])

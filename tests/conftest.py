@@ -1,0 +1,50 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.postgres import PostgresCluster, find_programs
+
+pytest_plugins = ["tests.support.fixtures", "tests.support.no_skips"]
+
+settings.register_profile(
+    "tidings",
+    derandomize=True,
+    max_examples=50,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("tidings")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Other projects' sample files, which are read in place and are no part of this repository."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("there is no ../shared/data beside the checkout")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    """Shared by many tests: one that stops or restarts the server makes its own `PostgresCluster`."""
+    if find_programs() is None:
+        pytest.skip("PostgreSQL's server programs (initdb, postgres) are not installed")
+    with PostgresCluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def postgres_url(postgres_server):
+    url = postgres_server.create_database()
+    yield url
+    postgres_server.drop_database(url)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path / 'tidings.db'}"
+    return request.getfixturevalue("postgres_url")

@@ -1,0 +1,1 @@
+"""Fixtures that wire up Tidings itself."""
