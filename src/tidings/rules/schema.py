@@ -1,12 +1,28 @@
 """The shape of a rules document. Whether it makes sense is the checker's business."""
 
 import re
+from copy import deepcopy
 from datetime import time, timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PrivateAttr,
+    ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
+from pydantic_core import InitErrorDetails, PydanticCustomError
 
+from tidings.model.channels import known_channels
 from tidings.model.deliveries import Priority
+from tidings.model.errors import did_you_mean
 from tidings.model.events import Data
 from tidings.model.names import Locale, Name, OptionalName, Tenant, TimeZone
 from tidings.model.strict import StrictModel
@@ -129,6 +145,24 @@ class Rule(StrictModel):
         return self
 
 
+class _Amendment(Rule):
+    """Under `extends`: the id of a parent's rule, and only the keys that change. It never stays among the rules."""
+
+    to: Audience = None  # type: ignore[assignment]
+    channels: Channels = None  # type: ignore[assignment]
+    template: Name = None  # type: ignore[assignment]
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        return self  # Only the amended rule can tell.
+
+
+def _rule_or_amendment(given: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+    if info.data.get("extends") and isinstance(given, dict) and not {"to", "channels", "template"} <= given.keys():
+        return _Amendment.model_validate(given)
+    return validate(given)
+
+
 class Text(StrictModel):
     """One channel's override. What it leaves out comes from the locale's own text."""
 
@@ -138,6 +172,19 @@ class Text(StrictModel):
     # The id under which the text was approved: a WhatsApp template, or a DLT template in India.
     template: OptionalName = None
     parameters: list[str] = Field(default_factory=list)
+
+
+def _key_fault(key: str, message: str) -> InitErrorDetails:
+    return InitErrorDetails(type=PydanticCustomError("bad_key", "{said}", {"said": message}), loc=(key,), input=None)
+
+
+def _why_not_an_override(key: str) -> str:
+    if key.lower() in known_channels():
+        return f'must be a mapping, as in {key}: {{body: "..."}}'
+    if key in ("template", "parameters"):
+        return f"belongs under a channel, as in whatsapp: {{{key}: ...}}"
+    advice = did_you_mean(key, ["subject", "body", "html", *known_channels()])
+    return f"is not a known key.{advice or ' The keys here are subject, body, html and the channels.'}"
 
 
 class LocaleText(StrictModel):
@@ -150,9 +197,51 @@ class LocaleText(StrictModel):
     body: str | None = None
     html: str | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _further_keys_are_overrides(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        errors = []
+        channels = set()
+        for key, value in given.items():
+            if key in cls.__pydantic_fields__:
+                continue
+            key = str(key)
+            if not isinstance(value, dict | Text):
+                errors.append(_key_fault(key, _why_not_an_override(key)))
+            elif key.lower() in channels:
+                errors.append(_key_fault(key, "names a channel that already has a text here; remove one"))
+            channels.add(key.lower())
+        if errors:
+            raise ValidationError.from_exception_data(cls.__name__, errors[:20], hide_input=True)
+        return given
+
     @property
     def overrides(self) -> dict[str, Text]:
         return {channel.lower(): text for channel, text in self.__pydantic_extra__.items()}
+
+
+def _no_key_twice(given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """Two spellings of one key, such as en_IN and en-IN, would silently lose the first."""
+    checked = validate(given)
+    if len(checked) < len(given):
+        raise ValueError("has one key in two spellings, as en_IN and en-IN are; remove one")
+    return checked
+
+
+def _by_locale(given: Any) -> Any:
+    if isinstance(given, dict) and {"subject", "body", "html"} & given.keys():
+        raise ValueError('needs a locale above its text, as in en: {body: "..."}')
+    return given
+
+
+def _nothing_as(empty: type) -> BeforeValidator:
+    """A heading whose entries are all removed or commented out is null in YAML."""
+    return BeforeValidator(lambda given: empty() if given is None else given)
+
+
+Template = Annotated[dict[Locale, LocaleText], WrapValidator(_no_key_twice), BeforeValidator(_by_locale)]
 
 
 class QuietHours(StrictModel):
@@ -182,10 +271,33 @@ class RulesDocument(StrictModel):
     quiet_hours: QuietHours | None = None
     vars: Data = Field(default_factory=dict)
     roles: Names = Field(default_factory=list)
-    workflows: dict[Name, Workflow] = Field(default_factory=dict)
-    rules: list[Rule] = Field(default_factory=list)
-    templates: dict[Name, dict[Locale, LocaleText]] = Field(default_factory=dict)
+    workflows: Annotated[dict[Name, Workflow], _nothing_as(dict)] = Field(default_factory=dict)
+    rules: Annotated[list[Annotated[Rule, WrapValidator(_rule_or_amendment)]], _nothing_as(list)] = Field(
+        default_factory=list
+    )
+    templates: Annotated[dict[Name, Template], _nothing_as(dict)] = Field(default_factory=dict)
+    _amendments: list[dict[str, Any]] = PrivateAttr(default_factory=list)
+
+    @model_validator(mode="after")
+    def _set_amendments_apart(self) -> Self:
+        if amendments := [rule for rule in self.rules if isinstance(rule, _Amendment)]:
+            self._amendments = [rule.model_dump(mode="json", by_alias=True, exclude_unset=True) for rule in amendments]
+            self.rules[:] = [rule for rule in self.rules if not isinstance(rule, _Amendment)]
+        return self
+
+    @property
+    def amendments(self) -> list[dict[str, Any]]:
+        """Changes to a parent's rules, as written. After a merge, those that could not be made."""
+        return self._amendments
+
+    def with_amendments(self, amendments: list[dict[str, Any]]) -> Self:
+        copy = self.model_copy()
+        copy._amendments = amendments
+        return copy
 
     def as_written(self) -> dict[str, Any]:
         """Only the keys that the author stated, since under `extends` an unstated key is the parent's."""
-        return self.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        written = self.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        if self.extends and self._amendments:
+            written["rules"] = [*deepcopy(self._amendments), *written.get("rules", [])]
+        return written
