@@ -2,14 +2,14 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 from random import uniform
-from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, IPvAnyNetwork, PlainSerializer
+from pydantic import BeforeValidator, Field, IPvAnyNetwork, PlainSerializer, SecretStr
 
 from tidings.model.errors import TidingsError
 from tidings.model.names import Tenant
@@ -20,8 +20,14 @@ from tidings.rules.schema import ChannelName
 
 
 class EgressPolicy(StrictModel):
-    allow_http: bool = False
-    allow_networks: list[IPvAnyNetwork] = Field(default_factory=list)
+    allow_http: bool = Field(False, description="Allow `http://` URLs, which travel unencrypted.")
+    allow_networks: list[IPvAnyNetwork] = Field(
+        default_factory=list, description="Networks that are not public and may be reached, such as `10.2.0.0/16`."
+    )
+
+
+# The IP addresses of a host name. It raises `OSError` if there are none.
+Resolver = Callable[[str], Awaitable[Sequence[str]]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +59,12 @@ class RetryPolicy(StrictModel):
 class ProviderSettings(StrictModel):
     """What every provider has. A secret is a `SecretStr`, so that it cannot be shown by accident."""
 
+    # What administrators may see, and what they may override. A subclass names only what it adds.
+    shown: ClassVar[frozenset[str]] = frozenset(
+        {"type", "channels", "tenants", "concurrency", "rate", "daily_cap", "timeout", "on_unknown", "retry"}
+    )
+    editable: ClassVar[frozenset[str]] = frozenset()
+
     type: str = Field(description="The kind of provider.")
     channels: list[ChannelName] = Field(description="The channels that it sends on.")
     tenants: list[Tenant] = Field(default_factory=list, description="Serve only these tenants and their children.")
@@ -65,6 +77,18 @@ class ProviderSettings(StrictModel):
     on_unknown: Literal["retry", "hold"] = Field("hold", description="What follows a send that may have left.")
     retry: RetryPolicy = Field(default_factory=RetryPolicy, description="`attempts`, `first` and `longest` wait.")
     egress: EgressPolicy | None = Field(None, description="Replaces the general egress policy.")
+
+    def secret_values(self) -> list[str]:
+        """What must never be shown, nor be sent to a host that the operator did not name."""
+        found = []
+        for _, value in self:
+            items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
+            found += [item.get_secret_value() for item in items if isinstance(item, SecretStr)]
+        return found
+
+    def confined(self, overridden: frozenset[str], folder: Path) -> Self:
+        """These settings, given that an administrator chose the named fields. Raises `InvalidInput` if they may not."""
+        return self
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +103,17 @@ class ProviderContext:
     callback_url: str | None = None
     # For signing callback URLs. It is this provider's own, and the same in every worker.
     callback_secret: bytes = field(default=b"", repr=False)
+    # None: the system's.
+    resolver: Resolver | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """One thing that `inspect` looked at. Like an outcome's, the detail holds no address, secret, URL, host or path."""
+
+    name: str
+    status: Literal["ok", "warning", "error"]
+    detail: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +147,13 @@ class Provider(ABC, Generic[SettingsT]):
     # None: any channel but in-app.
     supported_channels: ClassVar[frozenset[str] | None] = None
 
+    # The capability table is made from these.
+    reports_receipts: ClassVar[bool] = False
+    reports_stop: ClassVar[bool] = False
+    carries_key: ClassVar[bool] = False
+    local_only: ClassVar[bool] = False
+    tried_against: ClassVar[Literal["real", "fake"]] = "fake"
+
     def __init__(self, settings: SettingsT, context: ProviderContext) -> None:
         """Opens nothing: a provider is built in processes that never send."""
         self.settings = settings
@@ -123,6 +165,10 @@ class Provider(ABC, Generic[SettingsT]):
 
     async def close(self) -> None:
         """Drops connections. `send` may be called again afterwards, on another event loop."""
+
+    async def inspect(self, message: Message) -> Sequence[Check]:
+        """What can be known about sending this message without sending anything."""
+        return ()
 
     def needs_approved_template(self, channel: str) -> bool:
         return False

@@ -9,6 +9,7 @@ class InAppProvider(Provider[ProviderSettings]):
     """The inbox is the store's own view of sent in-app deliveries, so there is nothing to hand over."""
 
     supported_channels = frozenset({INAPP})
+    tried_against = "real"
 
     async def send(self, message: Message) -> Outcome:
         return Outcome(Result.SENT)
