@@ -7,11 +7,15 @@ recognised without parsing it.
 import re
 import unicodedata
 from functools import cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from phonenumbers import PhoneMetadata
 
 _E164 = re.compile(r"\+[1-9][0-9]{5,14}")
 _WRITTEN_PHONE = re.compile(r"\(?\+?[\d ()./\u2010-\u2015\u2212-]{1,40}")
 _AS_A_NUMBER = re.compile(r"[+-]?\d([.,]\d+)?E\+?\d+|[+-]?\d+[.,]00?|\d{1,3}(,\d{2,3})+", re.IGNORECASE)
+_NOT_DIGIT = re.compile(r"\D")
 _ATOM = r"[A-Za-z0-9_+'-]+"
 _LABEL = r"(?=[a-z0-9-]{1,63}\.)[a-z0-9]+(?:-[a-z0-9]+)*"
 _PLAIN_EMAIL = re.compile(rf"(?=[^@]{{1,64}}@){_ATOM}(?:\.{_ATOM})*@(?:{_LABEL}\.)+[a-z]{{2,63}}")
@@ -31,13 +35,21 @@ def normalize_phone(text: str, region: str | None) -> str:
     """The number in E.164. It must be possible, and need not be assigned. `region` is a country code such as IN."""
     if _is_normal_phone(text):
         return text
+    digits = phone_digits(text)
+    return _international(digits[1:]) if digits.startswith("+") else _national(digits, region)
+
+
+def phone_digits(text: str) -> str:
+    """The digits of a written number, after its + if it has one: all that can be checked without a region."""
     text = _visible(unicodedata.normalize("NFKC", text[:300]))
     if _AS_A_NUMBER.fullmatch(text):
         raise ValueError(_REWRITTEN)
-    digits = "".join(str(int(character)) for character in text if character.isdecimal())
+    digits = _NOT_DIGIT.sub("", text)
     if not digits or not _WRITTEN_PHONE.fullmatch(text):
         raise ValueError("is not a phone number; write one number, as + and the country code and then digits")
-    return _international(digits) if "+" in text else _national(digits, region)
+    if not digits.isascii():
+        digits = "".join(str(int(digit)) for digit in digits)
+    return f"+{digits}" if "+" in text else digits
 
 
 def normalize_email(text: str) -> str:
@@ -78,7 +90,9 @@ def normalize_telegram(text: str) -> str:
 
 def _visible(text: str) -> str:
     """Without the zero-width and direction marks that come along when an address is pasted."""
-    return " ".join("".join(character for character in text if unicodedata.category(character) != "Cf").split())
+    if not text.isascii():
+        text = "".join(character for character in text if unicodedata.category(character) != "Cf")
+    return " ".join(text.split())
 
 
 @cache
@@ -143,6 +157,8 @@ def _national(digits: str, region: str | None) -> str:
     country = phonenumbers.PhoneMetadata.metadata_for_region(region.upper())
     if country is None:
         raise ValueError("has no country code, and the rules' `region` is not a known country; use one such as IN")
+    if mobile := _plain_mobile(digits, country):
+        return mobile
     refusal = ValueError(f"is not a whole phone number of region {country.id}; check it, or add + and the country code")
     try:
         number = phonenumbers.parse(digits, country.id)
@@ -157,3 +173,16 @@ def _national(digits: str, region: str | None) -> str:
                 return _international(digits)
             raise refusal
     return _international(phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)[1:])
+
+
+def _plain_mobile(digits: str, country: "PhoneMetadata") -> str | None:
+    """Most numbers in a people file are mobiles of its own country, which need no full parse."""
+    if not country.mobile or not country.general_desc or re.match(country.international_prefix or "$", digits):
+        return None
+    whole = re.fullmatch(country.general_desc.national_number_pattern or "", digits)
+    for prefix in ("",) if whole else (country.national_prefix or "", str(country.country_code)):
+        national = digits.removeprefix(prefix)
+        if re.fullmatch(country.mobile.national_number_pattern or "", national):
+            number = f"+{country.country_code}{national}"
+            return number if _is_normal_phone(number) else None
+    return None
