@@ -1,0 +1,36 @@
+"""Where a person is reached on a channel."""
+
+from tidings.formats.contacts import normalize_email, normalize_phone, normalize_telegram
+from tidings.model.channels import known_channels
+from tidings.model.people import Person
+from tidings.model.privacy import mask
+from tidings.model.reasons import Reason
+from tidings.planning.refusal import Refusal
+
+
+def normalized(contact: str, text: str, region: str | None) -> str:
+    """Raises ValueError for an address that cannot be used."""
+    if contact == "phone":
+        return normalize_phone(text, region)
+    return normalize_email(text) if contact == "email" else normalize_telegram(text)
+
+
+def contact_needed(channel: str) -> str | None:
+    known = known_channels().get(channel)
+    if known is None:
+        raise Refusal(Reason.UNSUPPORTED_CHANNEL, f"'{channel}' is not a channel")
+    return known.contact
+
+
+def address_of(person: Person, channel: str, region: str | None) -> str | None:
+    """None on a channel that needs no address. Raises `Refusal`."""
+    contact = contact_needed(channel)
+    if contact is None:
+        return None
+    written = getattr(person, contact)
+    if not written:
+        raise Refusal(Reason.NO_ADDRESS, f"no {contact} is known for this person")
+    try:
+        return normalized(contact, written, region)
+    except ValueError as error:
+        raise Refusal(Reason.NO_ADDRESS, mask(f"the {contact} {error}", [written])) from None

@@ -1,0 +1,70 @@
+"""What a message leaves behind for its digest, and the digest that is made of those."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from tidings.model.deliveries import Content
+from tidings.model.people import Person
+from tidings.model.plans import DigestItem, Planned
+from tidings.planning.addresses import address_of
+from tidings.planning.refusal import Refusal
+from tidings.planning.render import Renderer, one_line
+from tidings.planning.views import View, make_scope, person_view, stated
+from tidings.rules.liquid import MissingValue, TemplateError, parse_template
+from tidings.rules.schema import RulesDocument
+
+
+def digest_key(source: str | None, scope: View, rules: RulesDocument) -> str:
+    try:
+        key = parse_template(source or "").render(
+            scope, on_missing=rules.on_missing, locale=rules.default_locale, timezone=rules.timezone
+        )
+    except (MissingValue, TemplateError) as error:
+        raise Refusal.of(error, "the digest's key") from None
+    return one_line(key)
+
+
+def digest_item(template: str, key: str, scope: View, content: Content | None, person: Person) -> DigestItem:
+    view = {
+        "event": scope["event"],
+        "data": to_jsonable_python(scope["data"], fallback=lambda _: None),
+        # Only the name: this is stored with the message, where no address may be.
+        "actor": {"name": scope["actor"]["name"]} if scope["actor"] else None,
+        "reference": scope["event"]["reference"],
+        "subject": content and content.subject,
+        "body": content and content.body,
+    }
+    group = hashlib.sha256(json.dumps([template, key]).encode()).hexdigest()[:24]
+    return DigestItem(group, key, template, view, person.model_dump(mode="json", exclude_none=True))
+
+
+class _DigestView(list[View]):
+    """The list of items, which also answers to `count`, `key` and `items`."""
+
+    def __init__(self, items: list[View], key: str) -> None:
+        super().__init__(items)
+        self._named = {"count": len(items), "key": key, "items": items}
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._named[index] if isinstance(index, str) else super().__getitem__(index)
+
+
+def compose_digest(planned: Planned, items: Sequence[DigestItem], person: Person, renderer: Renderer) -> None:
+    """Gives `planned` its address and content, or raises `Refusal`."""
+    last = items[-1]
+    planned.address = address_of(person, planned.channel, renderer.rules.region)
+    locale, text = renderer.choose(last.template, person.locale, planned.channel)
+    planned.locale = locale
+    scope = make_scope(
+        renderer.vars.for_locale(locale),
+        last.view["data"],
+        event=last.view["event"],
+        actor=last.view["actor"],
+        recipient=person_view(person),
+        digest=_DigestView([{**item.view["data"], **stated(item.view)} for item in items], last.key),
+    )
+    planned.content = renderer.content(text, scope, planned.channel, locale, person)

@@ -1,0 +1,85 @@
+"""Messages that arrive already routed and worded."""
+
+from collections.abc import Iterator
+
+from tidings.model.channels import INAPP
+from tidings.model.events import DirectEvent, DirectMessage
+from tidings.model.people import Person
+from tidings.model.plans import Planned
+from tidings.model.privacy import public_id
+from tidings.model.reasons import Reason
+from tidings.planning.addresses import address_of, contact_needed
+from tidings.planning.audience import Pool
+from tidings.planning.cast import Cast
+from tidings.planning.ledger import Ledger
+from tidings.planning.refusal import Refusal
+from tidings.planning.request import Request
+from tidings.planning.timing import Schedule
+from tidings.rules.schema import RulesDocument
+
+
+def plan_direct(event: DirectEvent, request: Request, rules: RulesDocument | None) -> Iterator[Planned]:
+    region = rules.region if rules else None
+    cast = Cast(event, region)
+    people = [message.to for message in event.messages if message.to]
+    if people:
+        cast.look_up(request.directory)
+    adjusted = {person.key: person for person in request.adjusted([cast.person(person) for person in people])}
+    schedule = Schedule.of(event, request.now)
+    ledger = Ledger()
+    seen = set()
+    for position, message in enumerate(event.messages):
+        person = adjusted[cast.person(message.to).key] if message.to else None
+        planned = _as_given(message, person, request.secret)
+        try:
+            planned.address = _address(message, person, region)
+            _check_content(message)
+            planned.content = message.content
+            schedule.release(planned, rules)
+        except Refusal as refusal:
+            refusal.mark(planned)
+        if (planned.recipient, planned.channel) in seen:
+            request.story.notes.append(f"message {position + 1} has the recipient and channel of an earlier one")
+        seen.add((planned.recipient, planned.channel))
+        # Any later message may be for the same person, so only one that is ready leaves at once.
+        if not ledger.is_settled(planned.recipient, planned.channel) and (
+            settled := ledger.offer(planned, position, rival=position + 1)
+        ):
+            yield settled
+    yield from ledger.remaining()
+
+
+def _as_given(message: DirectMessage, person: Person | None, secret: bytes) -> Planned:
+    channel = message.channel.lower()
+    planned = Planned(f"route:{channel}", channel, "planned", template=message.template, locale=message.locale)
+    planned.priority, planned.provider = message.priority, message.provider
+    if message.role is not None:
+        planned.recipient = Pool(message.role, message.scope).shared_recipient
+        planned.role, planned.scope = message.role, message.scope
+    elif person:
+        planned.recipient = public_id(secret, person)
+        planned.recipient_name, planned.timezone = person.name, person.timezone
+    return planned
+
+
+def _address(message: DirectMessage, person: Person | None, region: str | None) -> str | None:
+    channel = message.channel.lower()
+    contact_needed(channel)
+    if message.role is not None:
+        if channel != INAPP:
+            raise Refusal(Reason.UNSUPPORTED_CHANNEL, "a shared notice is in-app only")
+        return None
+    try:
+        if person is None:
+            raise Refusal(Reason.NO_ADDRESS, "the message names no person, role or provider")
+        return address_of(person, channel, region)
+    except Refusal:
+        if message.provider:
+            return None
+        raise
+
+
+def _check_content(message: DirectMessage) -> None:
+    content = message.content
+    if not (message.provider or content.body.strip() or content.html or content.template_id):
+        raise Refusal(Reason.NO_TEMPLATE, "the message has no text")

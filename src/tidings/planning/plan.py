@@ -1,0 +1,93 @@
+"""Who is told what, and when. Planning writes nothing, so previews and live traffic share it."""
+
+from collections.abc import Iterator, Sequence
+
+from tidings.model.deliveries import Priority
+from tidings.model.directory import Directory
+from tidings.model.events import DirectEvent, Event
+from tidings.model.people import Person
+from tidings.model.plans import DigestItem, Planned, Reminder, Story
+from tidings.model.reasons import Reason
+from tidings.model.time import Millis
+from tidings.planning.digest import compose_digest
+from tidings.planning.direct import plan_direct
+from tidings.planning.refusal import Refusal
+from tidings.planning.render import Renderer
+from tidings.planning.request import Adjust, Request
+from tidings.planning.route import Router
+from tidings.planning.run import Run
+from tidings.planning.timing import Schedule
+from tidings.rules.schema import RulesDocument
+
+
+class Planner:
+    """Plans under one revision of a tenant's rules. Build it once; events and threads may share it."""
+
+    def __init__(self, rules: RulesDocument | None) -> None:
+        self.rules = rules
+        self._router = Router(rules or RulesDocument())
+        self._renderer = Renderer(rules or RulesDocument())
+
+    def plan(
+        self,
+        event: Event,
+        *,
+        directory: Directory,
+        secret: bytes,
+        now: Millis,
+        story: Story,
+        reminder: Reminder | None = None,
+        adjust: Adjust | None = None,
+    ) -> Iterator[Planned]:
+        """One result for each person and channel, lazily. `story` is complete once all have been read.
+
+        With `reminder`, only its rule is planned. `adjust` applies people's own choices to each page of people.
+        Whatever the directory raises passes through.
+        """
+        request = Request(directory, secret, now, story, reminder, adjust)
+        if self.rules and self.rules.mode == "off":
+            story.reason = Reason.MODE_OFF
+            return
+        if isinstance(event, DirectEvent):
+            messages = plan_direct(event, request, self.rules)
+        elif self.rules is None:
+            story.reason = Reason.NO_RULES
+            return
+        else:
+            messages = self._plan_by_rules(event, request)
+        if first := next(messages, None):
+            yield first
+            yield from messages
+        elif not story.reminders:
+            matched = story.rules or isinstance(event, DirectEvent)
+            story.reason = Reason.NO_RECIPIENTS if matched else Reason.NO_MATCH
+
+    def _plan_by_rules(self, event: Event, request: Request) -> Iterator[Planned]:
+        reminder = request.reminder
+        routes = self._router.named(reminder.rule) if reminder else self._router.matching(event)
+        if routes:
+            yield from Run(event, routes, self._renderer, request).messages()
+        elif reminder:
+            request.story.notes.append(f"{reminder.rule}: the rule has since been removed or made inactive")
+
+    def plan_digest(
+        self,
+        event: Event,
+        items: Sequence[DigestItem],
+        *,
+        recipient: str,
+        channel: str,
+        priority: Priority,
+        now: Millis,
+    ) -> Planned:
+        """The message that carries `items`: at least one, oldest first. `event` is the digest's own."""
+        person = Person.model_validate(items[-1].person)
+        planned = Planned(recipient, channel, "planned", template=items[-1].template, priority=priority)
+        planned.recipient_name, planned.timezone = person.name, person.timezone
+        if self.rules is None or self.rules.mode == "off":
+            return Refusal(Reason.MODE_OFF if self.rules else Reason.NO_RULES).mark(planned)
+        try:
+            compose_digest(planned, items, person, self._renderer)
+        except Refusal as refusal:
+            return refusal.mark(planned)
+        return Schedule(now, due_at=now).release(planned, self.rules)

@@ -1,0 +1,63 @@
+"""From a template's name to the content of one message."""
+
+from functools import lru_cache
+
+from tidings.model.deliveries import Content
+from tidings.model.people import Person
+from tidings.model.reasons import Reason
+from tidings.planning.refusal import Refusal
+from tidings.planning.views import Vars, View
+from tidings.rules.liquid import MissingValue, TemplateError, parse_template
+from tidings.rules.schema import RulesDocument, Text
+from tidings.rules.texts import choose_text, html_to_text
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+class Renderer:
+    """Its methods raise `Refusal`."""
+
+    def __init__(self, rules: RulesDocument) -> None:
+        self.rules = rules
+        self.vars = Vars(rules)
+        self._chosen = lru_cache(maxsize=4096)(self._choose)
+
+    def choose(self, template: str, wanted: str | None, channel: str) -> tuple[str, Text]:
+        if chosen := self._chosen(template, wanted, channel):
+            return chosen
+        if template not in self.rules.templates:
+            raise Refusal(Reason.NO_TEMPLATE, f"there is no template '{template}'")
+        locales = " or ".join(dict.fromkeys([wanted or self.rules.default_locale, self.rules.default_locale]))
+        raise Refusal(Reason.NO_TEMPLATE, f"template '{template}' has no text for {channel} in {locales}")
+
+    def _choose(self, template: str, wanted: str | None, channel: str) -> tuple[str, Text] | None:
+        return choose_text(self.rules.templates.get(template, {}), wanted, self.rules.default_locale, channel)
+
+    def content(self, text: Text, scope: View, channel: str, locale: str, person: Person | None) -> Content:
+        """`locale` is the text's. Dates follow the person's own."""
+        on_missing = self.rules.on_missing
+        date_locale = (person and person.locale) or locale
+        timezone = (person and person.timezone) or self.rules.timezone
+
+        def render(source: str | None, part: str, html: bool = False) -> str:
+            if not source:
+                return ""
+            try:
+                template = parse_template(source, html=html)
+                return template.render(scope, on_missing=on_missing, locale=date_locale, timezone=timezone)
+            except (MissingValue, TemplateError) as error:
+                raise Refusal.of(error, part) from None
+
+        subject = one_line(render(text.subject, "the subject"))
+        html = render(text.html, "the html", html=True)
+        body = render(text.body, "the body")
+        if html and not body.strip():
+            body = html_to_text(html)
+        if not (body.strip() or html.strip() or text.template):
+            raise Refusal(Reason.NO_TEMPLATE, "the text came out empty")
+        if channel == "email" and not subject:
+            subject = one_line(scope["event"]["reference"] or scope["event"]["action"])
+        parameters = [render(source, f"parameter {number}") for number, source in enumerate(text.parameters, 1)]
+        return Content(body, subject or None, html or None, text.template, tuple(parameters))

@@ -1,0 +1,91 @@
+"""When a message may leave, and when it no longer may."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from tidings.model.channels import INAPP
+from tidings.model.deliveries import Priority
+from tidings.model.events import Event
+from tidings.model.plans import Planned, Reminder
+from tidings.model.reasons import Reason
+from tidings.model.time import Millis, millis, to_datetime, to_iso, to_millis
+from tidings.rules.schema import Rule, RulesDocument
+
+
+def quiet_until(
+    rules: RulesDocument, channel: str, priority: Priority, timezone: str | None, at: Millis
+) -> Millis | None:
+    """When the quiet hours that hold at `at` end, or None if a message may leave then."""
+    quiet = rules.quiet_hours
+    if quiet is None or priority == Priority.URGENT:
+        return None
+    if channel == INAPP if quiet.channels is None else channel not in quiet.channels:
+        return None
+    zone = ZoneInfo(timezone or rules.timezone)
+    local = to_datetime(at).astimezone(zone)
+    started, ended = local.time() >= quiet.start, local.time() >= quiet.end
+    overnight = quiet.start > quiet.end
+    if not ((started or not ended) if overnight else (started and not ended)):
+        return None
+    end = datetime.combine(local.date() + timedelta(days=ended), quiet.end, zone)
+    # On the night when clocks go back the end may come twice, and the first may have passed.
+    return to_millis(end) if to_millis(end) > at else to_millis(end.replace(fold=1))
+
+
+def occurred(event: Event, now: Millis) -> Millis:
+    return to_millis(event.occurred_at) if event.occurred_at else now
+
+
+def next_reminder(rule: Rule, event: Event, now: Millis, fired: Reminder | None) -> Reminder | None:
+    if rule.if_still_after is None:
+        return None
+    if fired is None:
+        return Reminder(rule.id, 1, occurred(event, now) + millis(rule.if_still_after))
+    if fired.number >= rule.repeat:
+        return None
+    # Counted from now if this firing was late, so that an outage is not followed by a burst.
+    return Reminder(
+        rule.id, fired.number + 1, max(fired.due_at, now) + millis(rule.repeat_every or rule.if_still_after)
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    """The times that all messages of one rule and event share."""
+
+    now: Millis
+    due_at: Millis
+    expires_at: Millis | None = None
+
+    @classmethod
+    def of(cls, event: Event, now: Millis, rule: Rule | None = None, reminder: Reminder | None = None) -> "Schedule":
+        if reminder:
+            start = reminder.due_at
+        else:
+            start = to_millis(event.send_at) if event.send_at else occurred(event, now)
+        ends = [to_millis(event.expires_at)] if event.expires_at and not reminder else []
+        if rule and rule.expires_after:
+            ends.append(start + millis(rule.expires_after))
+        due_at = max(now, start + millis(rule.delay) if rule and rule.delay else start)
+        if rule and rule.digest:
+            due_at += millis(rule.digest.window)
+        return cls(now, due_at, min(ends, default=None))
+
+    def release(self, planned: Planned, rules: RulesDocument | None) -> Planned:
+        """The last step for a message that is ready: it is given its times, or held back by shadow mode."""
+        leaves_at = self.due_at
+        if planned.digest:
+            # Quiet hours are the business of the digest that will carry it.
+            planned.reason = Reason.DIGEST
+        elif rules and (morning := quiet_until(rules, planned.channel, planned.priority, planned.timezone, leaves_at)):
+            leaves_at, planned.reason = morning, Reason.QUIET_HOURS
+        elif leaves_at > self.now:
+            planned.reason = Reason.SCHEDULED
+        planned.not_before = leaves_at if leaves_at > self.now else None
+        planned.expires_at = self.expires_at
+        if self.expires_at is not None and self.expires_at <= leaves_at:
+            planned.detail = f"expires at {to_iso(self.expires_at)}, before it can be sent"
+        if rules and rules.mode == "shadow":
+            planned.status, planned.reason, planned.digest = "skipped", Reason.SHADOW, None
+        return planned

@@ -1,0 +1,127 @@
+"""What templates and conditions see."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from babel.localedata import exists
+
+from tidings.model.events import Event
+from tidings.model.names import checked_locale, closest_locale
+from tidings.model.people import Person
+from tidings.model.plans import Reminder
+from tidings.model.time import Millis, to_iso, to_millis
+from tidings.planning.cast import Cast
+from tidings.planning.timing import occurred
+from tidings.rules.schema import RulesDocument
+
+View = dict[str, Any]
+
+
+def person_view(person: Person) -> View:
+    return {
+        "id": person.id,
+        "name": person.name,
+        "email": person.email,
+        "phone": person.phone,
+        "telegram": person.telegram,
+        "locale": person.locale,
+        "timezone": person.timezone,
+        "roles": [holding.role for holding in person.roles],
+    }
+
+
+def event_view(event: Event, now: Millis, reminder: Reminder | None) -> View:
+    return {
+        "id": event.id,
+        "tenant": event.tenant,
+        "source": event.source,
+        "workflow": event.workflow,
+        "action": event.action,
+        "from_state": event.from_state,
+        "to_state": event.to_state,
+        "reference": event.reference,
+        "occurred_at": to_iso(occurred(event, now)),
+        "send_at": event.send_at and to_iso(to_millis(event.send_at)),
+        "expires_at": event.expires_at and to_iso(to_millis(event.expires_at)),
+        "reminder": reminder and reminder.number,
+    }
+
+
+def stated(values: Mapping[str, Any]) -> View:
+    """Without its nulls, which must not hide a value that lies beneath."""
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def make_scope(variables: View, data: View, **named: Any) -> View:
+    unnamed = dict.fromkeys(("event", "recipient", "participants", "actor", "digest"))
+    return {**variables, **stated(data), **unnamed, "vars": variables, "data": data, **named}
+
+
+class Vars:
+    """A document's vars as each locale sees them."""
+
+    def __init__(self, rules: RulesDocument) -> None:
+        self._rules = rules
+        locales = {rules.default_locale, *(locale for texts in rules.templates.values() for locale in texts)}
+        self._languages = {locale.partition("-")[0] for locale in locales}
+        self._by_locale: dict[str, View] = {}
+
+    def for_locale(self, locale: str) -> View:
+        if locale not in self._by_locale:
+            self._by_locale[locale] = {name: self._localized(value, locale) for name, value in self._rules.vars.items()}
+        return self._by_locale[locale]
+
+    def _localized(self, value: Any, locale: str) -> Any:
+        if not isinstance(value, dict):
+            return value
+        if translations := self._translations(value):
+            chosen = closest_locale(locale, translations) or closest_locale(self._rules.default_locale, translations)
+            return translations[chosen] if chosen else None
+        return {key: self._localized(inner, locale) for key, inner in value.items()}
+
+    def _translations(self, value: Mapping[Any, Any]) -> View | None:
+        """`id` and `to` are languages too, so one of the keys must be a language that the document is written in."""
+        try:
+            by_locale = {checked_locale(str(key)): text for key, text in value.items()}
+        except ValueError:
+            return None
+        languages = {locale.partition("-")[0] for locale in by_locale}
+        if languages & self._languages and all(map(exists, languages - self._languages)):
+            return stated(by_locale)
+        return None
+
+
+class Scopes:
+    """One event's scope in each locale. They belong to one run, which sets `recipient` in place for each person."""
+
+    def __init__(self, event: Event, view: View, cast: Cast, variables: Vars, default_locale: str) -> None:
+        self._event = event
+        self._variables = variables
+        self._default_locale = default_locale
+        self._by_locale: dict[str, View] = {}
+        participants = {
+            part: [person_view(cast.person(one)) for one in people]
+            if isinstance(people, list)
+            else person_view(cast.person(people))
+            for part, people in event.participants.items()
+            if people
+        }
+        actor = person_view(cast.person(event.actor)) if event.actor else None
+        self._named = {"event": view, "actor": actor, "participants": participants}
+
+    def get(self, locale: str, recipient: View | None = None) -> View:
+        scope = self._by_locale.get(locale)
+        if scope is None:
+            scope = make_scope(self._variables.for_locale(locale), self._data(locale), **self._named)
+            self._by_locale[locale] = scope
+        scope["recipient"] = recipient
+        return scope
+
+    def _data(self, locale: str) -> View:
+        if not self._event.data_by_locale:
+            return self._event.data
+        return {**self._overlay(self._default_locale), **stated(self._event.data), **self._overlay(locale)}
+
+    def _overlay(self, locale: str) -> View:
+        nearest = closest_locale(locale, self._event.data_by_locale)
+        return stated(self._event.data_by_locale[nearest]) if nearest else {}
