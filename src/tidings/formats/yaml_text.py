@@ -52,6 +52,8 @@ class _Reader:
         self._text = text
         self._anchors: dict[str, Any] = {}
         self._open_anchors: list[str | None] = []
+        # The depths of the open mappings that have an unquoted merge key.
+        self._merging: set[int] = set()
         self._line = 1
 
     def read(self) -> None:
@@ -101,6 +103,8 @@ class _Reader:
             self._anchors[event.anchor] = value
         if self._tree.wants_key:
             self._tree.add_key(event.value, self._line)
+            if is_bare and event.value == _MERGE_KEY:
+                self._merging.add(len(self._open_anchors))
         elif self._open_anchors or event.value:
             path = self._tree.add(value, self._line)
             if is_bare and _TIGHT_COMMENT.match(self._text, event.end_mark.index):
@@ -108,7 +112,8 @@ class _Reader:
 
     def _close(self) -> None:
         value = self._tree.close()
-        if isinstance(value, dict) and _MERGE_KEY in value:
+        if isinstance(value, dict) and len(self._open_anchors) in self._merging:
+            self._merging.remove(len(self._open_anchors))
             given = value.pop(_MERGE_KEY)
             for defaults in given if isinstance(given, list) else [given]:
                 if not isinstance(defaults, dict):
@@ -119,7 +124,7 @@ class _Reader:
 
 
 # Words and numbers that an older YAML reader would take for something other than text.
-_RISKY_UNQUOTED = re.compile(r"y|n|yes|no|on|off|[-+.]?\d[\d_:.]*|[?:].*", re.IGNORECASE)
+_RISKY_UNQUOTED = re.compile(r"<<|y|n|yes|no|on|off|[-+.]?\d[\d_:.]*|[?:].*", re.IGNORECASE)
 _JOINERS = str.maketrans("", "", "\n\u200c\u200d\xa0")
 
 

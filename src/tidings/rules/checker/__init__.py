@@ -1,0 +1,28 @@
+"""Whether a rules document makes sense. The codes are listed in docs/checker.md."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import chain
+
+from tidings.model.strict import KeyPath, dotted
+from tidings.rules.checker.costs import TextCost, check_costs, sms_costs
+from tidings.rules.checker.facts import Facts
+from tidings.rules.checker.findings import Code, Finding
+from tidings.rules.checker.overlaps import check_overlaps
+from tidings.rules.checker.placeholders import check_placeholders
+from tidings.rules.checker.routing import check_rules
+from tidings.rules.checker.templates import check_templates
+from tidings.rules.checker.workflows import SilentTransition, check_states, silent_transitions
+from tidings.rules.schema import RulesDocument
+
+__all__ = ["Code", "Finding", "SilentTransition", "TextCost", "check", "silent_transitions", "sms_costs"]
+
+_CHECKS = (check_rules, check_overlaps, check_states, check_templates, check_placeholders, check_costs)
+
+
+def check(rules: RulesDocument, where: Callable[[KeyPath], str] | None = None) -> list[Finding]:
+    """Errors first. A document that still `extends` gets only the checks that its parent cannot change."""
+    facts = Facts(rules)
+    found = dict.fromkeys(chain.from_iterable(run(facts) for run in _CHECKS))
+    placed = [replace(finding, where=(where or dotted)(finding.path)) for finding in found]
+    return sorted(placed, key=lambda finding: finding.severity != "error")

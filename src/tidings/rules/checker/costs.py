@@ -1,0 +1,82 @@
+"""What each SMS text costs before an event's values are filled in."""
+
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from tidings.model.errors import TidingsError
+from tidings.model.names import closest_locale
+from tidings.model.strict import KeyPath
+from tidings.rules.checker.facts import Facts
+from tidings.rules.checker.findings import Code, Finding, warning
+from tidings.rules.checker.templates import literal_text
+from tidings.rules.liquid import TemplateError
+from tidings.rules.schema import RulesDocument
+from tidings.rules.sms import SmsCost, in_gsm, segments
+
+
+@dataclass(frozen=True, slots=True)
+class TextCost:
+    template: str
+    locale: str
+    cost: SmsCost
+
+
+def sms_costs(rules: RulesDocument) -> list[TextCost]:
+    """For each text that an active rule sends by SMS, with vars filled in and other placeholders empty."""
+    return [TextCost(name, locale, segments(text)) for name, locale, _, text in _sms_texts(Facts(rules))]
+
+
+def check_costs(facts: Facts) -> Iterator[Finding]:
+    for name, locale, path, text in _sms_texts(facts):
+        cost = segments(text)
+        is_stray = cost.forced_by is not None and not _script_needs_ucs2(text)
+        if cost.segments == 1 and not is_stray:
+            continue
+        plural = "s" if cost.segments > 1 else ""
+        message = f"Template '{name}' ({locale}) takes at least {cost.segments} SMS segment{plural} in {cost.encoding}"
+        if character := cost.forced_by:
+            named = f"U+{ord(character):04X} {unicodedata.name(character, '')}".strip()
+            message += f", forced by '{character}' ({named})" if character.isprintable() else f", forced by {named}"
+        if is_stray:
+            advice = "Replace it, and a segment holds 160 characters instead of 70."
+        else:
+            advice = f"It is {cost.units} characters long, and one segment holds {70 if cost.forced_by else 160}."
+            advice += " Shorten it to pay less."
+        yield warning(Code.SMS_COST, f"{message}. {advice}", path)
+
+
+def _script_needs_ucs2(text: str) -> bool:
+    letters = [character for character in text if character.isalpha()]
+    return sum(not in_gsm(letter) for letter in letters) * 4 > len(letters)
+
+
+def _sms_texts(facts: Facts) -> Iterator[tuple[str, str, KeyPath, str]]:
+    for name, channels in facts.channels_of.items():
+        for locale in facts.texts(name, "sms") if "sms" in channels else ():
+            for piece in facts.pieces(name, locale, "sms"):
+                if piece.path[-1] == "body" and (text := _shortest(facts, piece.source, locale)) is not None:
+                    yield name, locale, piece.path, text
+
+
+def _shortest(facts: Facts, source: str, locale: str) -> str | None:
+    template = facts.parsed(source)
+    if isinstance(template, TemplateError):
+        return None
+    given = facts.document.vars
+    names = {part for placeholder in template.placeholders() for part in placeholder.path[:2]} & given.keys()
+    values = {name: _in_locale(given[name], locale, facts.document.default_locale) for name in names}
+    try:
+        text = template.render({**values, "vars": values}, on_missing="blank", locale=locale)
+    except TidingsError:
+        return literal_text(source)
+    # A character in a branch that was not taken forces UCS-2 whenever that branch is.
+    hidden = segments(literal_text(source)).forced_by
+    return text + hidden if hidden and all(map(in_gsm, text)) else text
+
+
+def _in_locale(value: Any, locale: str, default: str) -> Any:
+    if isinstance(value, dict) and (chosen := closest_locale(locale, value) or closest_locale(default, value)):
+        return value[chosen]
+    return value

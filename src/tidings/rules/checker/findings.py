@@ -1,0 +1,55 @@
+"""What the checker says."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+from tidings.model.strict import KeyPath
+
+
+class Code(StrEnum):
+    INVALID = "R0"
+    UNKNOWN_ROLE = "R1"
+    NO_TEMPLATE = "R2"
+    UNKNOWN_CHANNEL = "R3"
+    NO_TRANSITION = "R4"
+    UNUSED_TEMPLATE = "R5"
+    NOBODY = "R6"
+    UNKNOWN_PLACEHOLDER = "R7"
+    BAD_TEMPLATE = "R8"
+    SINGLE_BRACES = "R9"
+    MISSING_LOCALE = "R10"
+    NO_SUBJECT = "R11"
+    SAME_AUDIENCE = "R12"
+    UNKNOWN_STATE = "R13"
+    SMS_COST = "R14"
+    BAD_EXPRESSION = "R15"
+    REPEATED_ID = "R16"
+    UNDECLARED_WORKFLOW = "R17"
+    REMINDER_ON_FINAL_STATE = "R18"
+    NO_DIGEST_TEMPLATE = "R19"
+    EXPIRES_FIRST = "R20"
+    SHARED_WITHOUT_INAPP = "R21"
+    CUT_BY_COMMENT = "R22"
+    NOT_IMPORTED = "R23"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    code: str
+    severity: Literal["error", "warning"]
+    message: str
+    where: str = ""
+    # The key at fault in the effective document, for showing the finding in place.
+    path: KeyPath = ()
+
+    def as_json(self) -> dict[str, str]:
+        return {"code": self.code, "severity": self.severity, "message": self.message, "where": self.where}
+
+
+def error(code: Code, message: str, path: KeyPath = (), where: str = "") -> Finding:
+    return Finding(code.value, "error", message, where, path)
+
+
+def warning(code: Code, message: str, path: KeyPath = (), where: str = "") -> Finding:
+    return Finding(code.value, "warning", message, where, path)

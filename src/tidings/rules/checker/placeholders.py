@@ -1,0 +1,134 @@
+"""Whether what templates and conditions ask for will be there."""
+
+from collections.abc import Collection, Iterator
+from functools import cache
+
+from tidings.model.events import Event
+from tidings.model.people import Person
+from tidings.model.strict import KeyPath
+from tidings.rules.checker.facts import Facts, Piece, templates_of
+from tidings.rules.checker.findings import Code, Finding, error, warning
+from tidings.rules.checker.patterns import folded
+from tidings.rules.liquid import Placeholder, TemplateError, parse_condition, parse_template
+from tidings.rules.schema import Rule
+
+_ROOTS = ("event", "recipient", "participants", "actor", "data", "vars", "digest")
+_FIELDS = {"event": Event.model_fields, "recipient": Person.model_fields, "actor": Person.model_fields}
+_OUTCOMES = {"fail": "the message fails", "blank": "it is left blank", "keep": "it is sent as written"}
+
+
+def check_placeholders(facts: Facts) -> Iterator[Finding]:
+    supply = _Supply(facts)
+    checked: set[tuple[object, ...]] = set()
+    for place, rule in enumerate(facts.document.rules):
+        yield from _expressions(supply, rule, ("rules", place))
+    for path, rule in facts.active:
+        workflow = supply.workflow_of(rule)
+        digest_template = rule.digest and (rule.digest.template or rule.template)
+        for name in templates_of(rule):
+            for channel in rule.channels:
+                use = name, channel, workflow, name == digest_template
+                if use not in checked:
+                    checked.add(use)
+                    yield from supply.check_template(*use)
+        if digest_template and not all(supply.lists_digest(digest_template, channel) for channel in rule.channels):
+            message = (
+                f"Rule '{rule.id}' makes digests, but the template '{digest_template}' never uses `digest`, so all "
+                "but one of the events go unmentioned. Loop over digest.items, or name another in digest.template."
+            )
+            yield warning(Code.NO_DIGEST_TEMPLATE, message, (*path, "digest"))
+
+
+def _expressions(supply: "_Supply", rule: Rule, path: KeyPath) -> Iterator[Finding]:
+    sources = {
+        ("if",): rule.condition,
+        ("to", "scope"): rule.to.scope,
+        ("digest", "key"): rule.digest.key if rule.digest else None,
+    }
+    for key, source in sources.items():
+        if source is None:
+            continue
+        label = f"Rule '{rule.id}' ({'.'.join(key)})"
+        try:
+            placeholders = (parse_condition(source) if key == ("if",) else parse_template(source)).placeholders()
+        except TemplateError as fault:
+            yield error(Code.BAD_EXPRESSION, f"{label} does not parse: {fault.message}", (*path, *key))
+            continue
+        if key != ("if",) and not placeholders and source.startswith("{") and source.endswith("}"):
+            message = f"{label}: {source[:80]} is taken as it stands. Did you mean '{{{{ {source[1:-1][:80]} }}}}'?"
+            yield warning(Code.SINGLE_BRACES, message, (*path, *key))
+        for placeholder in placeholders if rule.active else ():
+            if advice := supply.lack(placeholder.path, supply.workflow_of(rule), False):
+                message = f"{label}: nothing supplies '{placeholder.name}'.{advice}"
+                yield warning(Code.UNKNOWN_PLACEHOLDER, message, (*path, *key))
+
+
+class _Supply:
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+        self._vars = facts.document.vars
+        # By workflow. Under None: what any of them supplies, if all of them say.
+        self._data: dict[str | None, set[str]] = {
+            name: {key.partition(".")[0] for key in workflow.data}
+            for name, workflow in facts.workflows.items()
+            if workflow.data is not None
+        }
+        if facts.workflows and len(self._data) == len(facts.workflows) and not facts.is_partial:
+            self._data[None] = set().union(*self._data.values())
+        self._workflows_with: dict[str, set[str]] = {}
+        for name, workflow in facts.workflows.items():
+            for transition in workflow.transitions:
+                self._workflows_with.setdefault(transition.action.casefold(), set()).add(name)
+        self.lack = cache(self._lack)
+        self.lists_digest = cache(self._lists_digest)
+
+    def workflow_of(self, rule: Rule) -> str | None:
+        """The workflow that the rule names, or the only one that has its action."""
+        owners = self._workflows_with.get(folded(rule.when.action) or "", ())
+        return folded(rule.when.workflow) or (next(iter(owners)) if len(owners) == 1 else None)
+
+    def _placeholders(self, name: str, locale: str, channel: str) -> Iterator[tuple[Piece, Placeholder]]:
+        for piece in self._facts.pieces(name, locale, channel):
+            if not isinstance(parsed := self._facts.parsed(piece.source), TemplateError):
+                yield from ((piece, placeholder) for placeholder in parsed.placeholders())
+
+    def _lists_digest(self, name: str, channel: str) -> bool:
+        return self._facts.is_partial or all(
+            any(placeholder.path[0] == "digest" for _, placeholder in self._placeholders(name, locale, channel))
+            for locale in self._facts.texts(name, channel)
+        )
+
+    def check_template(self, name: str, channel: str, workflow: str | None, is_digest: bool) -> Iterator[Finding]:
+        outcome = "" if self._facts.is_partial else f", so {_OUTCOMES[self._facts.document.on_missing]}"
+        for locale in self._facts.texts(name, channel):
+            for piece, placeholder in self._placeholders(name, locale, channel):
+                advice = self.lack(placeholder.path, workflow, is_digest)
+                # An optional value may be absent by design, but not one that looks like a slip.
+                if advice and (not placeholder.optional or "Did you mean" in advice):
+                    result = "" if placeholder.optional else outcome
+                    message = f"{piece.label}: nothing supplies '{placeholder.name}'{result}.{advice}"
+                    yield warning(Code.UNKNOWN_PLACEHOLDER, message, piece.path)
+
+    def _lack(self, path: tuple[str, ...], workflow: str | None, is_digest: bool) -> str | None:
+        """Advice, if the path is known to have no value."""
+        root, key = path[0], path[1] if len(path) > 1 else None
+        data, is_partial = self._data.get(workflow), self._facts.is_partial
+        declare = " Add it to the workflow's `data`."
+        if root == "digest":
+            return None if is_digest else " Only the template of a digest sees it."
+        if root in _FIELDS and key:
+            return self._advice(key, [_FIELDS[root]], f" The keys of {root} are in docs/templates.md.")
+        if root == "data" and key and data is not None:
+            return self._advice(key, [data], declare)
+        if root == "vars" and key and not is_partial:
+            return self._advice(key, [self._vars], " Add it to `vars`.")
+        if root not in _ROOTS and data is not None and not is_partial:
+            advice = self._advice(root, [data, self._vars, _ROOTS], " Add it to the workflow's `data`, or to `vars`.")
+            owner = next((owner for owner, fields in _FIELDS.items() if root in fields), None)
+            return f" Did you mean '{owner}.{root}'?" if advice and owner else advice
+        return None
+
+    def _advice(self, name: str, sources: list[Collection[str]], otherwise: str) -> str | None:
+        if any(name in known for known in sources):
+            return None
+        return next(filter(None, (self._facts.suggest(name, known) for known in sources)), otherwise)
