@@ -95,8 +95,8 @@ class EventSource:
             return sheet_values(Table(self._file, known=SHEET_COLUMNS, key=SHEET_KEY), self._sheet, self._tenant)
         if start and not is_json:
             raise InvalidInput(
-                "does not start with a JSON object or array. If it is a spreadsheet with one event a row, "
-                "add --action, --participant and --batch"
+                "does not start with a JSON object or array; remove what comes before. If it is a spreadsheet with "
+                "one event a row, add --action, --participant and --batch"
             )
         return json_values(self._file)
 

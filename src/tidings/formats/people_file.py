@@ -22,8 +22,9 @@ COLUMNS = ("id", "tenant", *PERSON_COLUMNS[1:])
 # A blank cell states nothing, so that a half-filled sheet erases nothing. This word in a cell erases.
 CLEAR = "(none)"
 
-_ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
+_AS_A_NUMBER = re.compile(r"\d([.,]\d+)?E\+\d+|\d+\.00?", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
+_NOT_AN_ID = re.compile(r" |^\W+$")
 _OTHER_WORDS = {"mobile": "phone", "cell": "phone", "tel": "phone", "whatsapp": "phone", "lang": "locale"}
 
 
@@ -121,9 +122,9 @@ def _people_in(
 
 def _fault_in_id(cells: Mapping[str, str]) -> str | None:
     text = cells.get("id", "")
-    if _ROUNDED.fullmatch(text):
-        return "id: was rounded by a spreadsheet; format the column as Text and enter the ids again"
-    if _TOTAL.fullmatch(text) or (len(cells) == 1 and " " in text):
+    if _AS_A_NUMBER.fullmatch(text):
+        return "id: was rewritten as a number by a spreadsheet; format the column as Text and enter the ids again"
+    if _TOTAL.fullmatch(text) or (len(cells) == 1 and _NOT_AN_ID.search(text)):
         return "this row reads as a total or a note, not a person; remove it or, if it is a person, fill in the name"
     return None
 

@@ -57,7 +57,7 @@ class TextFile:
     _bytes: IO[bytes]
 
     def lines(self, longest: int) -> Iterator[str]:
-        """Every line from the start, with its ending. Each call rewinds the file, so finish with one before the next."""
+        """Every line from the start, with its ending. Each call rewinds the file, so passes must not overlap."""
         self._bytes.seek(0)
         try:
             text = io.TextIOWrapper(self._bytes, self.encoding or "utf-8", errors="surrogateescape", newline="")
@@ -67,8 +67,9 @@ class TextFile:
             ) from None
         try:
             for number, line in enumerate(iter(lambda: text.readline(longest + 1), ""), 1):
-                if _NOT_TEXT.search(line):
-                    raise self._not_text(f"{self.name}, line {number}")
+                if found := _NOT_TEXT.search(line):
+                    sign = " (it holds a NUL character)" if found[0] == "\x00" else ""
+                    raise self._not_text(f"{self.name}, line {number}", sign)
                 if len(line) > longest:
                     raise InvalidInput(
                         f"the line is longer than the limit of {longest // MEGABYTE} MB; put one record on each line",
@@ -82,10 +83,10 @@ class TextFile:
             if not self._bytes.closed:
                 text.detach()
 
-    def _not_text(self, where: str) -> InvalidInput:
+    def _not_text(self, where: str, sign: str = "") -> InvalidInput:
         return InvalidInput(
-            f"this is not {self.encoding or 'UTF-8'} text. Save the file as UTF-8 (in Excel, as 'CSV UTF-8'), or name "
-            "its encoding with --encoding, such as windows-1252 or utf-16",
+            f"this is not {self.encoding or 'UTF-8'} text{sign}. Save the file as UTF-8 (in Excel, as 'CSV UTF-8'), "
+            "or name its encoding with --encoding, such as windows-1252 or utf-16",
             where,
         )
 

@@ -128,6 +128,9 @@ class Table:
         text = unicodedata.normalize("NFKC", heading[:200]).lower()
         letters = (letter if unicodedata.category(letter)[0] in "LMN" else " " for letter in text)
         words = "".join(letters).split()
+        # In a template, {{ 2027 }} would be the number itself.
+        if len(words) == 1 and words[0].isdigit():
+            words.insert(0, "column")
         return self._known.get("".join(words)) or "_".join(words)
 
     def _columns(self, record: list[str]) -> list[Column]:
