@@ -60,10 +60,9 @@ class Schedule:
 
     @classmethod
     def of(cls, event: Event, now: Millis, rule: Rule | None = None, reminder: Reminder | None = None) -> "Schedule":
+        start = to_millis(event.send_at) if event.send_at else occurred(event, now)
         if reminder:
             start = reminder.due_at
-        else:
-            start = to_millis(event.send_at) if event.send_at else occurred(event, now)
         ends = [to_millis(event.expires_at)] if event.expires_at and not reminder else []
         if rule and rule.expires_after:
             ends.append(start + millis(rule.expires_after))
