@@ -78,7 +78,8 @@ def fold(rules, planned, now=NOW):
 
 
 def test_a_digest_lists_the_rendered_items_of_one_key():
-    listing = "{{ recipient.name }}: {{ digest.count }} in {{ digest.key }}{% for x in digest.items %} {{ x.body }}{% endfor %}"
+    listing = "{{ recipient.name }}: {{ digest.count }} in {{ digest.key }}"
+    listing += "{% for x in digest.items %} {{ x.body }}{% endfor %}"
     templates = {"t": {"en": {"body": "#{{ n }}"}}, "list": {"en": {"body": listing}}}
     rules = planner(rule(digest={"window": "1h", "key": "{{ case }}", "template": "list"}), templates=templates)
     first, other, second = waiting(rules, "A", "B", "A")

@@ -33,7 +33,8 @@ class Router:
             if not rule.active:
                 continue
             tested = _tested_names(rule.condition)
-            names = tested | names_in[rule.template] | _names(rule.to.scope, rule.digest and rule.digest.key)
+            names = tested | names_in[rule.template] | _names(rule.to.scope)
+            # A digest keeps the actor's name for later.
             reads_people = bool(names & _PEOPLE or rule.digest)
             route = Route(rule, position, tuple(dict.fromkeys(rule.channels)), "recipient" in tested, reads_people)
             self._by_id.setdefault(rule.id, route)
