@@ -16,6 +16,12 @@ MAX_EVENT_BYTES = 1024 * 1024
 MAX_EVENT_DEPTH = 32
 # Events that Tidings derives (reminders, digests, outcomes) have sources that no application may use.
 DERIVED_SOURCE = "tidings:"
+REMINDER_SOURCE = f"{DERIVED_SOURCE}reminder"
+DIGEST_SOURCE = f"{DERIVED_SOURCE}digest"
+OUTCOME_SOURCE = f"{DERIVED_SOURCE}outcome"
+TEST_SOURCE = f"{DERIVED_SOURCE}test"
+# These are the operator's own traffic, which no tenant's mode, quiet hours or consent policy holds back.
+OPERATOR_SOURCES = frozenset({OUTCOME_SOURCE, TEST_SOURCE})
 
 
 def _plain_json(value: dict[str, Any]) -> dict[str, Any]:

@@ -61,7 +61,7 @@ class Outcome:
     retry_after: timedelta | None = None
     # With RETRY: the message certainly did not leave (a refused connection, but not a 500), so failover is safe.
     nothing_sent: bool = False
-    # With RATE_LIMITED: the limit is on this recipient alone, so the provider's other messages go on.
+    # With RATE_LIMITED or ACCOUNT_FAULT: it touches this message or recipient alone, so the provider's others go on.
     only_this_recipient: bool = False
     # With SENT: call the provider's `follow_up` after this long.
     follow_up_after: timedelta | None = None

@@ -1,0 +1,69 @@
+"""The providers of one installation, and which of them serve a tenant's channel."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tidings.model.names import is_within
+from tidings.providers.base import Provider
+from tidings.providers.overrides import with_overrides
+
+AnyProvider = Provider[Any]
+
+
+class Registry(Mapping[str, AnyProvider]):
+    """By name, in the operator's order. A provider with no channels sends only what names it."""
+
+    def __init__(self) -> None:
+        self._providers: dict[str, AnyProvider] = {}
+        self._routes: dict[tuple[str, str], list[str]] = {}
+        self._overridden: dict[tuple[str, str], AnyProvider] = {}
+
+    def __getitem__(self, name: str) -> AnyProvider:
+        return self._providers[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._providers)
+
+    def __len__(self) -> int:
+        return len(self._providers)
+
+    def add(self, name: str, provider: AnyProvider) -> None:
+        self._providers[name] = provider
+        self._routes.clear()
+
+    def route(self, tenant: str, channel: str) -> list[str]:
+        """The failover order. Only the most specific level is in it, so that no city sends on another's account."""
+        if (tenant, channel) not in self._routes:
+            levels = {
+                name: level
+                for name, provider in self._providers.items()
+                if channel in provider.settings.channels and (level := _specificity(provider, tenant)) is not None
+            }
+            best = max(levels.values(), default=0)
+            self._routes[tenant, channel] = [name for name, level in levels.items() if level == best]
+        return self._routes[tenant, channel]
+
+    def serves(self, name: str, tenant: str) -> bool:
+        return name in self._providers and _specificity(self._providers[name], tenant) is not None
+
+    def overridden(self, name: str, overrides: Mapping[str, Any] | None) -> AnyProvider:
+        """The provider with an administrator's settings. Raises `InvalidInput` if they are not allowed."""
+        provider = self._providers[name]
+        if not overrides:
+            return provider
+        key = (name, json.dumps(overrides, sort_keys=True))
+        if key not in self._overridden:
+            settings = with_overrides(provider.settings, overrides, provider.context.folder)
+            self._overridden[key] = type(provider)(settings, provider.context)
+        return self._overridden[key]
+
+    async def close(self) -> None:
+        for provider in [*self._providers.values(), *self._overridden.values()]:
+            await provider.close()
+
+
+def _specificity(provider: AnyProvider, tenant: str) -> int | None:
+    if not provider.settings.tenants:
+        return 0
+    return max((len(bound) for bound in provider.settings.tenants if is_within(tenant, bound)), default=None)

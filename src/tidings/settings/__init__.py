@@ -1,0 +1,1 @@
+"""What the operator decides: the database, the providers, and what Tidings may reach."""

@@ -1,0 +1,7 @@
+"""The `console` settings."""
+
+from tidings.model.strict import StrictModel
+
+
+class ConsoleSettings(StrictModel):
+    pass

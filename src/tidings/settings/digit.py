@@ -1,0 +1,7 @@
+"""The `digit` settings."""
+
+from tidings.model.strict import StrictModel
+
+
+class DigitSettings(StrictModel):
+    pass

@@ -1,0 +1,7 @@
+"""The `kafka` settings."""
+
+from tidings.model.strict import StrictModel
+
+
+class KafkaSettings(StrictModel):
+    pass

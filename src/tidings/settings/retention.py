@@ -1,0 +1,7 @@
+"""The `retention` settings."""
+
+from tidings.model.strict import StrictModel
+
+
+class RetentionSettings(StrictModel):
+    pass

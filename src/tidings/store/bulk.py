@@ -1,0 +1,92 @@
+"""Many rows in one statement. They travel as one JSON value, which is several times quicker than a row at a time."""
+
+from collections.abc import Collection, Sequence
+from functools import cache
+from typing import Any
+
+from pydantic_core import to_json
+from sqlalchemy import Boolean, Column, ColumnElement, Connection, Integer, Table, Text, bindparam, column, text
+
+from tidings.store.database import is_sqlite
+
+
+def as_json(value: Any) -> str:
+    return to_json(value).decode()
+
+
+@cache
+def incoming(sqlite: bool, table: Table, names: tuple[str, ...]) -> str:
+    """SQL that selects the JSON rows in `:rows`, as these columns of the table."""
+    if sqlite:
+        values = (f"json_extract(value, '$[{at}]') AS {name}" for at, name in enumerate(names))
+        return f"SELECT {', '.join(values)} FROM json_each(:rows) WHERE true"
+    values = (f"CAST(value->>{at} AS {_postgresql_type(table.c[name])}) AS {name}" for at, name in enumerate(names))
+    return f"SELECT {', '.join(values)} FROM jsonb_array_elements(CAST(:rows AS jsonb))"
+
+
+def _postgresql_type(of: Column[Any]) -> str:
+    return "boolean" if isinstance(of.type, Boolean) else "bigint" if isinstance(of.type, Integer) else "text"
+
+
+def insert(
+    connection: Connection, table: Table, names: tuple[str, ...], rows: Sequence[Sequence[Any]], tail: str = ""
+) -> Sequence[Any]:
+    """`tail` may hold ON CONFLICT and RETURNING clauses."""
+    if not rows:
+        return []
+    source = incoming(is_sqlite(connection), table, names)
+    statement = text(f"INSERT INTO {table.name} ({', '.join(names)}) {source} {tail}")
+    result = connection.execute(statement, {"rows": as_json(rows)})
+    return result.all() if result.returns_rows else []
+
+
+def update(
+    connection: Connection,
+    table: Table,
+    names: tuple[str, ...],
+    rows: Sequence[Sequence[Any]],
+    *,
+    match: tuple[str, ...],
+    also_set: str = "",
+    only_if: str = "true",
+    **parameters: Any,
+) -> set[Any]:
+    """Sets the other columns of each row that agrees on `match`, and returns the first `match` value of those."""
+    if not rows:
+        return set()
+    assignments = [f"{name} = given.{name}" for name in names if name not in match]
+    agrees = " AND ".join(f"{table.name}.{name} = given.{name}" for name in match)
+    statement = text(
+        f"UPDATE {table.name} SET {', '.join(filter(None, [*assignments, also_set]))}"
+        f" FROM ({incoming(is_sqlite(connection), table, names)}) AS given"
+        f" WHERE {agrees} AND {only_if} RETURNING {table.name}.{match[0]}"
+    )
+    return set(connection.scalars(statement, {"rows": as_json(rows), **parameters}))
+
+
+def among(connection: Connection, of: Column[Any], values: Collection[Any]) -> ColumnElement[bool]:
+    """`of IN values`, with no limit on how many there are."""
+    listed = (
+        "SELECT value FROM json_each(:listed)"
+        if is_sqlite(connection)
+        else f"SELECT CAST(value AS {_postgresql_type(of)}) FROM json_array_elements_text(CAST(:listed AS json))"
+    )
+    parameter = bindparam("listed", as_json(list(values)), type_=Text(), unique=True)
+    return of.in_(text(listed).bindparams(parameter).columns(column("value")))
+
+
+def first_unlocked(connection: Connection, key: str, ordered_query: str) -> str:
+    """SQL for `key` being among a limited query's rows, passing over those that another worker is taking."""
+    if is_sqlite(connection):
+        return f"{key} IN ({ordered_query})"
+    # ARRAY() runs the query exactly once; with IN, PostgreSQL may run it again and take more than the limit.
+    return f"{key} = ANY(ARRAY({ordered_query} FOR UPDATE SKIP LOCKED))"
+
+
+def distinct(name: str, table: Table, where: str) -> str:
+    """SQL for a table `found` of a column's values, ending in a null. It costs one index probe a value."""
+    lowest = f"SELECT min({name}) FROM {table.name} WHERE {where}"
+    return (
+        f"WITH RECURSIVE found(value) AS (SELECT ({lowest})"
+        f" UNION ALL SELECT ({lowest} AND {name} > found.value) FROM found WHERE found.value IS NOT NULL)"
+    )

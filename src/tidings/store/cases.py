@@ -1,0 +1,69 @@
+"""Whether a case has moved on since an event.
+
+It is read from the accepted events themselves, planned or not, so it holds in whatever order they arrive.
+"""
+
+from collections.abc import Collection
+
+from sqlalchemy import ColumnElement, Connection, exists, func, or_, select, text
+
+from tidings.model.reasons import Reason
+from tidings.model.time import Millis
+from tidings.store import bulk, queued
+from tidings.store.tables import deliveries, events
+
+_later = events.alias("later")
+
+
+def _folded(state: ColumnElement[str]) -> ColumnElement[str]:
+    return func.lower(func.coalesce(state, ""))
+
+
+_HAS_MOVED = exists().where(
+    _later.c.tenant == events.c.tenant,
+    _later.c.reference == events.c.reference,
+    _later.c.parent_seq.is_(None),
+    or_(
+        _later.c.workflow.is_(None),
+        events.c.workflow.is_(None),
+        _folded(_later.c.workflow) == _folded(events.c.workflow),
+    ),
+    _later.c.to_state.is_not(None),
+    # An event that states no `to_state` left the case wherever the later one found it.
+    _folded(_later.c.to_state) != _folded(func.coalesce(events.c.to_state, _later.c.from_state)),
+    or_(
+        _later.c.occurred_at > events.c.occurred_at,
+        (_later.c.occurred_at == events.c.occurred_at)
+        & (_later.c.seq > func.coalesce(events.c.parent_seq, events.c.seq)),
+    ),
+)
+
+
+def moved_on(connection: Connection, seqs: Collection[int]) -> set[int]:
+    """Those of the events whose case has since left the state that they put it in."""
+    if not seqs:
+        return set()
+    return set(connection.scalars(select(events.c.seq).where(bulk.among(connection, events.c.seq, seqs), _HAS_MOVED)))
+
+
+def outdated(connection: Connection, tenant: str, references: Collection[str]) -> list[int]:
+    """The watched events of these cases that a later transition has overtaken."""
+    cases = (events.c.tenant == tenant) & bulk.among(connection, events.c.reference, references)
+    return list(connection.scalars(select(events.c.seq).where(text("tidings_events.watched"), cases, _HAS_MOVED)))
+
+
+def withdraw(connection: Connection, seqs: Collection[int], now: Millis) -> list[int]:
+    """Ends the reminders, unsent messages and shared notices of outdated events. Returns the cancelled deliveries."""
+    chosen = bulk.among(connection, events.c.seq, seqs)
+    cancel_pending(connection, chosen & events.c.parent_seq.is_not(None), Reason.CASE_MOVED)
+    connection.execute(events.update().where(chosen).values(watched=False))
+    marked = bulk.among(connection, deliveries.c.event_seq, seqs) & deliveries.c.withdraw_on_move
+    still_open = deliveries.c.role.is_not(None) & deliveries.c.read_at.is_(None)
+    connection.execute(deliveries.update().where(marked, still_open).values(read_at=now))
+    return queued.cancel(connection, marked, Reason.CASE_MOVED, now)
+
+
+def cancel_pending(connection: Connection, which: ColumnElement[bool], reason: Reason) -> int:
+    """Cancels events that have not been planned yet, such as reminders."""
+    statement = events.update().where(which, events.c.state == "pending")
+    return connection.execute(statement.values(state="cancelled", reason=reason.value, held_until=0)).rowcount

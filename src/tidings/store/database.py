@@ -1,0 +1,175 @@
+"""Connections and transactions, on SQLite and PostgreSQL alike."""
+
+import sqlite3
+import threading
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, func, make_url, select
+
+from tidings.model.errors import InvalidInput, Unavailable
+from tidings.model.time import Millis, SystemClock, millis
+
+_BUSY_SECONDS = 30
+_OLDEST_SQLITE = (3, 35)
+
+
+class Database:
+    def __init__(self, url: str, folder: Path, *, longest_idle: timedelta = timedelta(seconds=30)) -> None:
+        """`longest_idle` is how long PostgreSQL lets a frozen worker keep its locks."""
+        try:
+            parsed = make_url(url.replace("postgres://", "postgresql://", 1))
+        except (exc.ArgumentError, ValueError):
+            raise InvalidInput(_BAD_URL, "database") from None
+        self.is_sqlite = parsed.get_backend_name() == "sqlite"
+        if self.is_sqlite:
+            self.engine = _sqlite_engine(parsed, folder)
+        elif parsed.get_backend_name() == "postgresql":
+            self.engine = _postgresql_engine(parsed, longest_idle)
+        else:
+            raise InvalidInput(_BAD_URL, "database")
+        # SQLite has one writer. Threads queue here, which is quicker than its own sleep and retry.
+        self._writer: AbstractContextManager[Any] = threading.RLock() if self.is_sqlite else nullcontext()
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        with outages(), self.engine.connect() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN")
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """A transaction that is on disk when the block ends, or else raises."""
+        with self._writer, outages(), self.engine.begin() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+class DatabaseClock:
+    """PostgreSQL's time, so that workers whose own clocks differ still agree on when a lease ends."""
+
+    _RESYNC_SECONDS = 60
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._own = SystemClock()
+        self._offset = 0
+        self._synced = -float("inf")
+
+    def now(self) -> Millis:
+        return self._own.now() + self._offset
+
+    def sync(self) -> None:
+        if time.monotonic() - self._synced < self._RESYNC_SECONDS:
+            return
+        with self._database.read() as connection:
+            before = self._own.now()
+            seconds = connection.scalar(select(func.extract("epoch", func.clock_timestamp())))
+            self._offset = int(float(seconds or 0) * 1000) - (before + self._own.now()) // 2
+        self._synced = time.monotonic()
+
+
+def is_sqlite(connection: Connection) -> bool:
+    return connection.dialect.name == "sqlite"
+
+
+def take_turn(connection: Connection, name: str) -> None:
+    """Waits until no other transaction holds this name. On SQLite a writer is alone already."""
+    if not is_sqlite(connection):
+        connection.execute(select(func.pg_advisory_xact_lock(zlib.crc32(f"tidings:{name}".encode()))))
+
+
+@contextmanager
+def outages() -> Iterator[None]:
+    """Turns the driver's errors, which can quote a host or a value, into `Unavailable`."""
+    try:
+        yield
+    except exc.TimeoutError:
+        raise Unavailable("the database has no connection free") from None
+    except exc.DBAPIError as error:
+        if isinstance(error, exc.IntegrityError | exc.DataError | exc.ProgrammingError):
+            raise
+        cause = str(error.orig) if isinstance(error.orig, sqlite3.Error) else _postgresql_cause(error.orig)
+        raise Unavailable(f"the database is not available: {cause}") from None
+
+
+_BAD_URL = "must look like sqlite:///data/tidings.db or postgresql://user@host/name"
+_POSTGRESQL_CAUSES = ("authentication failed", "does not exist", "refused", "timeout", "no space left", "deadlock")
+
+
+def _postgresql_cause(error: BaseException | None) -> str:
+    said = str(error).lower()
+    return next((f"{cause} (PostgreSQL)" for cause in _POSTGRESQL_CAUSES if cause in said), type(error).__name__)
+
+
+def _sqlite_engine(url: URL, folder: Path) -> Engine:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise Unavailable(f"this Python has SQLite {sqlite3.sqlite_version}, and Tidings needs 3.35 or later")
+    if url.database in (None, "", ":memory:"):
+        raise InvalidInput("must be a file, since the outbox outlives the process; in tests use a temporary folder")
+    path = (folder / str(url.database)).absolute()
+    try:
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch(mode=0o600)
+    except OSError as error:
+        raise Unavailable(f"the database file cannot be created: {error.strerror}") from None
+    engine = create_engine(
+        URL.create("sqlite", database=str(path)),
+        connect_args={"isolation_level": None, "timeout": _BUSY_SECONDS, "check_same_thread": False},
+        max_overflow=-1,
+        hide_parameters=True,
+    )
+    event.listen(engine, "connect", _prepare_sqlite)
+    return engine
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:
+            # The first switch to WAL ignores the busy timeout when two processes race for it.
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+    connection.execute("PRAGMA synchronous = FULL")
+    # Erased addresses must not linger in free pages.
+    connection.execute("PRAGMA secure_delete = ON")
+    connection.execute("PRAGMA cache_size = -16384")
+    connection.execute("PRAGMA temp_store = MEMORY")
+
+
+def _postgresql_engine(url: URL, longest_idle: timedelta) -> Engine:
+    try:
+        engine = create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            # A prepared statement keeps the plan that it got while the tables were still empty.
+            connect_args={"connect_timeout": 5, "prepare_threshold": None, "keepalives_idle": 30},
+            pool_size=8,
+            max_overflow=12,
+            pool_timeout=10,
+            pool_pre_ping=True,
+            hide_parameters=True,
+        )
+    except ImportError:
+        raise InvalidInput("PostgreSQL needs the `postgres` extra; install Tidings with it", "database") from None
+
+    def prepare(connection: Any, _: object) -> None:
+        connection.execute(f"SET idle_in_transaction_session_timeout = {millis(longest_idle)}; SET jit = off")
+        connection.commit()
+
+    event.listen(engine, "connect", prepare)
+    return engine

@@ -1,0 +1,125 @@
+"""Choosing deliveries and events, for the log and for changes by hand."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Column, ColumnElement, Connection, and_, literal_column, select, true
+
+from tidings.model.deliveries import Status
+from tidings.model.names import is_within
+from tidings.model.privacy import possible_ids
+from tidings.model.reasons import Reason
+from tidings.model.time import to_millis
+from tidings.store import bulk, options
+from tidings.store.events import tenants
+from tidings.store.tables import deliveries, events
+
+_LAST_CHARACTER = "\U0010ffff"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Selection:
+    """Every field that is set must match."""
+
+    # The tenant and its children. None is every tenant, and is for the operator alone.
+    tenant: str | None
+    ids: Sequence[int] | None = None
+    event: str | None = None
+    source: str | None = None
+    reference: str | None = None
+    reference_prefix: str | None = None
+    person: str | None = None
+    channel: str | None = None
+    provider: str | None = None
+    statuses: Sequence[Status] = ()
+    reason: Reason | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+    @property
+    def names_events(self) -> bool:
+        return any(value is not None for value in (self.event, self.source, self.reference, self.reference_prefix))
+
+    @property
+    def names_deliveries(self) -> bool:
+        return bool(self.statuses) or any(
+            value is not None for value in (self.ids, self.person, self.channel, self.provider)
+        )
+
+    def __str__(self) -> str:
+        stated = {name: value for name in self.__slots__ if (value := getattr(self, name)) and name != "tenant"}
+        if self.statuses:
+            stated["statuses"] = "/".join(self.statuses)
+        return ", ".join(f"{name} {str(value)[:200]}" for name, value in stated.items()) or "all"
+
+
+def starts_with(column: Column[Any], prefix: str) -> ColumnElement[bool]:
+    """A range, not LIKE: it uses the index, and no character of the prefix is special."""
+    return (column >= prefix) & (column < prefix + _LAST_CHARACTER)
+
+
+def within(column: Column[Any], tenant: str) -> ColumnElement[bool]:
+    return (column == tenant) | starts_with(column, f"{tenant}.")
+
+
+def matching_events(connection: Connection, selection: Selection) -> ColumnElement[bool]:
+    """The event-level fields of a selection, as a condition on events."""
+    conditions = [
+        events.c.tenant.in_(_tenants(connection, selection)),
+        *_period(events.c.accepted_at, selection),
+        *_of_event(selection),
+    ]
+    if selection.reason:
+        conditions.append(events.c.reason == selection.reason.value)
+    return and_(*conditions)
+
+
+def matching_deliveries(connection: Connection, selection: Selection) -> ColumnElement[bool]:
+    chosen = _tenants(connection, selection)
+    conditions = _period(deliveries.c.created_at, selection)
+    if selection.names_events:
+        # The tenant is tested on the events alone, or the planner would rather walk all of its deliveries.
+        named = select(events.c.seq).where(events.c.tenant.in_(chosen), *_of_event(selection)).correlate(None)
+        conditions.append(deliveries.c.event_seq.in_(named))
+    else:
+        conditions.append(deliveries.c.tenant.in_(chosen))
+    if selection.ids is not None:
+        conditions.append(bulk.among(connection, deliveries.c.id, selection.ids))
+    conditions.append(of_person(connection, selection.person))
+    if selection.channel is not None:
+        conditions.append(deliveries.c.channel == selection.channel.lower())
+    if selection.provider is not None:
+        conditions.append(deliveries.c.provider == selection.provider)
+    if selection.statuses:
+        # As literals, which partial indexes need. `Status` admits nothing but its own words.
+        words: list[ColumnElement[str]] = [literal_column(f"'{Status(status)}'") for status in selection.statuses]
+        conditions.append(deliveries.c.status == words[0] if len(words) == 1 else deliveries.c.status.in_(words))
+    if selection.reason:
+        conditions.append(deliveries.c.reason == selection.reason.value)
+    return and_(*conditions)
+
+
+def of_person(connection: Connection, person: str | None) -> ColumnElement[bool]:
+    if person is None:
+        return true()
+    return deliveries.c.recipient.in_(possible_ids(options.secret(connection) or b"", person))
+
+
+def _tenants(connection: Connection, selection: Selection) -> list[str]:
+    """By name, since with a single name an index also gives the order."""
+    return [name for name in tenants(connection) if selection.tenant is None or is_within(name, selection.tenant)]
+
+
+def _period(column: Column[Any], selection: Selection) -> list[ColumnElement[bool]]:
+    since = [column >= to_millis(selection.since)] if selection.since else []
+    return since + ([column < to_millis(selection.until)] if selection.until else [])
+
+
+def _of_event(selection: Selection) -> list[ColumnElement[bool]]:
+    exact = {"id": selection.event, "source": selection.source, "reference": selection.reference}
+    conditions = [events.c[name] == value for name, value in exact.items() if value is not None]
+    if selection.reference_prefix is not None:
+        conditions.append(starts_with(events.c.reference, selection.reference_prefix))
+    return conditions

@@ -1,0 +1,106 @@
+"""Changes to deliveries that no worker holds: ending them unsent, moving them, and queuing them again."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, case, select, text
+
+from tidings.model.deliveries import Status
+from tidings.model.reasons import Reason
+from tidings.model.time import Millis
+from tidings.store import bulk
+from tidings.store.deliveries import FRESH_START
+from tidings.store.signals import announce_work
+from tidings.store.tables import deliveries, messages
+
+_IS_QUEUED = text("status = 'queued'")
+
+
+class Candidate(NamedTuple):
+    """A delivery that someone has asked to have sent again."""
+
+    id: int
+    event_seq: int
+    tenant: str
+    recipient: str
+    channel: str
+    status: str
+    reason: str | None
+    provider: str | None
+    pinned: bool
+    digest_group: str | None
+    has_message: bool
+
+    @property
+    def addressed(self) -> bool:
+        """False if only its own provider knows where it goes."""
+        return not self.recipient.startswith("route:")
+
+
+class Requeue(NamedTuple):
+    id: int
+    # The status that the caller saw. If it has changed since, the delivery is left alone.
+    status: str
+    provider: str
+    pinned: bool
+
+
+def cancel(connection: Connection, which: ColumnElement[bool], reason: Reason, now: Millis) -> list[int]:
+    """Cancels queued deliveries. One that an earlier attempt may have sent ends unknown instead."""
+    ending = case((deliveries.c.doubtful, Status.UNKNOWN.value), else_=Status.CANCELLED.value)
+    statement = deliveries.update().where(_IS_QUEUED, which).returning(deliveries.c.id)
+    return list(connection.scalars(statement.values(status=ending, reason=reason.value, detail=None, updated_at=now)))
+
+
+def expired(connection: Connection, now: Millis, limit: int) -> list[int]:
+    query = text(
+        "SELECT id FROM tidings_deliveries WHERE status = 'queued' AND expires_at IS NOT NULL AND expires_at <= :now"
+        " LIMIT :limit"
+    )
+    return list(connection.scalars(query, {"now": now, "limit": limit}))
+
+
+def movable(connection: Connection, provider: str, now: Millis) -> list[tuple[str, str]]:
+    """The tenants and channels of a provider's due deliveries that another provider may take."""
+    query = select(deliveries.c.tenant, deliveries.c.channel).where(_IS_QUEUED, _may_move(provider, now)).distinct()
+    return [(tenant, channel) for tenant, channel in connection.execute(query)]
+
+
+def move(connection: Connection, provider: str, tenant: str, channel: str, to: str, now: Millis) -> int:
+    lane = (deliveries.c.tenant == tenant) & (deliveries.c.channel == channel)
+    statement = deliveries.update().where(_IS_QUEUED, _may_move(provider, now), lane).values(provider=to)
+    announce_work(connection)
+    return connection.execute(statement).rowcount
+
+
+def _may_move(provider: str, now: Millis) -> ColumnElement[bool]:
+    return (deliveries.c.provider == provider) & (deliveries.c.due_at <= now) & ~deliveries.c.pinned
+
+
+def candidates(connection: Connection, ids: Collection[int]) -> list[Candidate]:
+    columns = [deliveries.c[name] for name in Candidate._fields[:-1]]
+    query = select(*columns, messages.c.delivery_id.is_not(None)).where(bulk.among(connection, deliveries.c.id, ids))
+    query = query.outerjoin_from(deliveries, messages, messages.c.delivery_id == deliveries.c.id)
+    return [Candidate._make(row) for row in connection.execute(query)]
+
+
+def requeue(connection: Connection, requests: Sequence[Requeue], now: Millis) -> set[int]:
+    """Makes deliveries due again under their old key. One that was planned for later keeps its time."""
+    announce_work(connection)
+    return bulk.update(
+        connection,
+        deliveries,
+        Requeue._fields,
+        requests,
+        match=("id", "status"),
+        also_set=f"{FRESH_START}, status = 'queued', reason = NULL, detail = NULL, updated_at = :now,"
+        " due_at = CASE WHEN attempts = 0 AND due_at > :now THEN due_at ELSE :now END",
+        now=now,
+    )
+
+
+def mark_sent(connection: Connection, ids: Collection[int], detail: str, now: Millis) -> list[int]:
+    """Settles unknown outcomes as sent."""
+    unknown = bulk.among(connection, deliveries.c.id, ids) & (deliveries.c.status == Status.UNKNOWN.value)
+    statement = deliveries.update().where(unknown).returning(deliveries.c.id)
+    return list(connection.scalars(statement.values(status="sent", reason=None, detail=detail, updated_at=now)))

@@ -1,0 +1,104 @@
+"""Receipts, kept until the delivery that they name can take them."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select, text
+
+from tidings.model.outcomes import Receipt
+from tidings.model.time import Millis
+from tidings.store import bulk
+from tidings.store.tables import deliveries, receipts
+
+
+class Match(NamedTuple):
+    receipt_id: int
+    delivered: bool
+    opted_out: bool
+    detail: str | None
+    delivery_id: int
+    provider: str
+    channel: str
+    address: str | None
+
+
+class FollowUp(NamedTuple):
+    id: int
+    provider: str
+    idempotency_key: str
+    vendor_id: str | None
+    updated_at: Millis
+
+
+_COLUMNS = ("provider", "idempotency_key", "vendor_id", "delivered", "opted_out", "detail", "received_at")
+# A provider's receipts reach only its own deliveries. One still being sent waits for its claim to end.
+_MATCHES = text(
+    " UNION ".join(
+        "SELECT r.id, r.delivered, r.opted_out, r.detail, d.id, d.provider, d.channel, m.address"
+        " FROM tidings_receipts r CROSS JOIN tidings_deliveries d"
+        " LEFT JOIN tidings_messages m ON m.delivery_id = d.id"
+        f" WHERE r.id > :after AND d.{name} = r.{name} AND d.{name} IS NOT NULL AND d.provider = r.provider"
+        " AND d.status <> 'sending'"
+        for name in ("idempotency_key", "vendor_id")
+    )
+    + " ORDER BY 1 LIMIT 1000"
+)
+
+
+def add(connection: Connection, provider: str, received: Sequence[Receipt], now: Millis) -> int:
+    """Returns an id below those of the new receipts."""
+    rows = [(provider, r.idempotency_key, r.vendor_id, r.delivered, r.opted_out, r.detail, now) for r in received]
+    return min((row.id for row in bulk.insert(connection, receipts, _COLUMNS, rows, "RETURNING id")), default=1) - 1
+
+
+def matches(connection: Connection, after: int = 0) -> list[Match]:
+    return [Match._make(row) for row in connection.execute(_MATCHES, {"after": after})]
+
+
+def apply(connection: Connection, found: Sequence[Match], now: Millis) -> set[int]:
+    """Moves deliveries forward, and returns those that moved. The one step back is a bounce after `delivered`."""
+    # An attempt that is waiting to be repeated may have arrived after all; so may one that was given up.
+    arrived = "status IN ('sent', 'unknown', 'failed') OR (status = 'queued' AND attempts > 0)"
+    bounced = "status IN ('sent', 'unknown', 'delivered')"
+    moved: set[int] = set()
+    for delivered, before, after in (
+        (True, arrived, "status = 'delivered', reason = NULL"),
+        (False, bounced, "status = 'undelivered', reason = 'bounced'"),
+    ):
+        details = {match.delivery_id: match.detail or None for match in found if match.delivered == delivered}
+        moved |= bulk.update(
+            connection,
+            deliveries,
+            ("id", "detail"),
+            list(details.items()),
+            match=("id",),
+            also_set=f"{after}, follow_up_at = NULL, updated_at = :now",
+            only_if=f"({before})",
+            now=now,
+        )
+    used = bulk.among(connection, receipts.c.id, [match.receipt_id for match in found])
+    connection.execute(receipts.delete().where(used))
+    return moved
+
+
+def oldest(connection: Connection) -> Millis | None:
+    at: Millis | None = connection.scalar(select(receipts.c.received_at).order_by(receipts.c.id).limit(1))
+    return at
+
+
+def any_follow_up_due(connection: Connection, now: Millis) -> bool:
+    return connection.scalar(select(deliveries.c.id).where(deliveries.c.follow_up_at <= now).limit(1)) is not None
+
+
+def drop_older(connection: Connection, than: Millis) -> None:
+    connection.execute(receipts.delete().where(receipts.c.received_at < than))
+
+
+def follow_ups_due(connection: Connection, now: Millis, limit: int) -> list[FollowUp]:
+    query = select(*(deliveries.c[name] for name in FollowUp._fields)).where(deliveries.c.follow_up_at <= now)
+    query = query.order_by(deliveries.c.follow_up_at).limit(limit).with_for_update(skip_locked=True)
+    return [FollowUp._make(row) for row in connection.execute(query)]
+
+
+def follow_up_again(connection: Connection, when: Collection[tuple[int, Millis | None]]) -> None:
+    bulk.update(connection, deliveries, ("id", "follow_up_at"), list(when), match=("id",))
