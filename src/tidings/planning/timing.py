@@ -34,7 +34,8 @@ def quiet_until(
 
 
 def occurred(event: Event, now: Millis) -> Millis:
-    return to_millis(event.occurred_at) if event.occurred_at else now
+    """Never later than now: a sender's fast clock must not hold a message back. That is what `send_at` is for."""
+    return min(to_millis(event.occurred_at), now) if event.occurred_at else now
 
 
 def next_reminder(rule: Rule, event: Event, now: Millis, fired: Reminder | None) -> Reminder | None:

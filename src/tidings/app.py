@@ -1,0 +1,88 @@
+"""The one place where the parts are put together."""
+
+import hmac
+from collections.abc import Mapping
+from datetime import timedelta
+from pathlib import Path
+
+from tidings.campus import wiring as campus
+from tidings.digit import wiring as digit
+from tidings.model.channels import INAPP
+from tidings.model.directory import Directory
+from tidings.model.time import Clock, SystemClock
+from tidings.pipeline import outside_consent, outside_directory, retention
+from tidings.pipeline.runtime import Runtime
+from tidings.providers.base import ProviderContext, ProviderSettings
+from tidings.providers.catalog import provider_class
+from tidings.providers.inapp import InAppProvider
+from tidings.providers.registry import AnyProvider, Registry
+from tidings.settings.schema import Settings
+from tidings.store import options
+from tidings.store.database import Database, DatabaseClock
+from tidings.store.people import StoredDirectory
+from tidings.store.schema import migrate
+
+_LONGEST_IDLE_TRANSACTION = timedelta(seconds=30)
+
+
+def open_runtime(
+    settings: Settings,
+    folder: Path,
+    *,
+    providers: Mapping[str, AnyProvider] | None = None,
+    directory: Directory | None = None,
+    clock: Clock | None = None,
+) -> Runtime:
+    """Opens the store, creating or upgrading it as needed. `providers` replace or follow those of the settings."""
+    folder = folder.absolute()
+    longest_idle = min(max(settings.lease, timedelta(seconds=5)), _LONGEST_IDLE_TRANSACTION)
+    database = Database(settings.database.get_secret_value(), folder, longest_idle=longest_idle)
+    try:
+        migrate(database)
+        clock = clock or _clock_of(database)
+        secret = _secret_of(database)
+        registry = _providers(settings, folder, clock, secret, providers or {})
+        runtime = Runtime(settings, folder, database, clock, secret, registry, directory or StoredDirectory(database))
+        for part in (outside_directory, outside_consent, retention, digit, campus):
+            part.install(runtime)
+    except BaseException:
+        database.close()
+        raise
+    return runtime
+
+
+def _clock_of(database: Database) -> Clock:
+    if database.is_sqlite:
+        return SystemClock()
+    clock = DatabaseClock(database)
+    clock.sync()
+    return clock
+
+
+def _secret_of(database: Database) -> bytes:
+    while True:
+        with database.read() as connection:
+            if secret := options.secret(connection):
+                return secret
+        with database.write() as connection:
+            options.create_secret(connection)
+
+
+def _providers(
+    settings: Settings, folder: Path, clock: Clock, secret: bytes, own: Mapping[str, AnyProvider]
+) -> Registry:
+    registry = Registry()
+    registry.add(INAPP, InAppProvider(ProviderSettings(type=INAPP, channels=[INAPP]), ProviderContext(INAPP)))
+    for name, configured in settings.providers.items():
+        context = ProviderContext(
+            name=name,
+            folder=folder,
+            egress=settings.egress,
+            clock=clock,
+            callback_url=settings.public_url and f"{settings.public_url}/v1/callbacks/{name}",
+            callback_secret=hmac.digest(secret, f"callbacks:{name}".encode(), "sha256"),
+        )
+        registry.add(name, provider_class(configured.type)(configured, context))
+    for name, provider in own.items():
+        registry.add(name, provider)
+    return registry

@@ -1,0 +1,1 @@
+"""Translation between Campus Placement Engine and the one model."""

@@ -1,0 +1,169 @@
+"""The Python API."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import ValidationError
+
+from tidings import applying
+from tidings.app import open_runtime
+from tidings.formats.events_file import parse_event
+from tidings.formats.people_file import normalized, read_people
+from tidings.model.deliveries import Status
+from tidings.model.directory import Directory
+from tidings.model.errors import Conflict, InvalidInput, did_you_mean
+from tidings.model.events import Event
+from tidings.model.names import DEFAULT_TENANT, checked_tenant
+from tidings.model.people import Person
+from tidings.model.plans import Story
+from tidings.model.records import Delivery, EventStory
+from tidings.model.strict import problems_of
+from tidings.model.time import Clock
+from tidings.pipeline import by_hand, intake, looping, people
+from tidings.pipeline.by_hand import RetryReport
+from tidings.pipeline.dispatcher import DeliverReport, Pass
+from tidings.pipeline.intake import EmitReport
+from tidings.pipeline.jobs import Batch
+from tidings.pipeline.people import ImportReport
+from tidings.pipeline.preview import PlannedMessage
+from tidings.pipeline.replan import replan as plan_again
+from tidings.providers.base import Provider
+from tidings.settings.loading import load_settings
+from tidings.store import log
+from tidings.store.filters import Selection
+
+EventLike = Event | Mapping[str, Any]
+
+_ACTOR = "python"
+
+
+class Tidings:
+    """An open store, with its rules, people and providers. Threads may share one, if only one delivers at a time.
+
+    `settings` is a file or a mapping; without it they are found as the command finds them. `folder` is what relative
+    paths in them start from.
+    """
+
+    def __init__(
+        self,
+        settings: Path | str | Mapping[str, Any] | None = None,
+        *,
+        folder: Path | str = ".",
+        providers: Mapping[str, Provider[Any]] | None = None,
+        directory: Directory | None = None,
+        clock: Clock | None = None,
+    ) -> None:
+        loaded = load_settings(settings, Path(folder))
+        self._runtime = open_runtime(loaded, Path(folder), providers=providers, directory=directory, clock=clock)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._runtime.close()
+
+    def apply(self, *rules: Path | str | Mapping[str, Any], tenant: str = DEFAULT_TENANT, force: bool = False) -> int:
+        """Checks rules, given as files or a mapping, and stores them. Returns the number of the revision."""
+        applied = applying.apply(self._runtime, rules, _tenant(tenant), _ACTOR, force=force)
+        applied.loaded.require()
+        return applied.revision
+
+    def import_people(
+        self, source: Path | str | Iterable[Person | Mapping[str, Any]], *, tenant: str = DEFAULT_TENANT
+    ) -> ImportReport:
+        """Adds and updates the people of a CSV file or a list, all or nothing."""
+        runtime, tenant = self._runtime, _tenant(tenant)
+        if not isinstance(source, Path | str):
+            region = people.region_of(runtime, tenant)
+            listed = [(tenant, normalized(_person(one, at), region)) for at, one in enumerate(source)]
+            return people.save_people(runtime, listed, _ACTOR)
+        file = read_people(Path(source), tenant=tenant, region_of=lambda name: people.region_of(runtime, name))
+        report = people.save_people(runtime, file.people, _ACTOR)
+        report.warnings += map(str, file.warnings)
+        return report
+
+    def preview(self, event: EventLike) -> list[PlannedMessage]:
+        """What the event would send under the stored rules. Nothing is stored."""
+        return list(Batch(self._runtime, self._runtime.configuration()).preview(_event(event), Story()))
+
+    def emit(self, events: EventLike | Iterable[EventLike]) -> EmitReport:
+        """Stores and plans events. If an id is known with another body, the rest are kept and `Conflict` is raised."""
+        checked = [_event(one) for one in ([events] if isinstance(events, Event | Mapping) else events)]
+        report = EmitReport()
+        for _ in intake.emit(self._runtime, checked, report):
+            pass
+        if report.conflicts:
+            ids = ", ".join(checked[position].id for position in report.conflicts[:10])
+            raise Conflict(f"already known with another body: {ids}. Give each new event a new id.")
+        return report
+
+    def deliver(self, *, channel: str | None = None, limit: int | None = None) -> DeliverReport:
+        """Sends everything that is due, then returns. From async code, call it through `asyncio.to_thread`."""
+        return looping.run(Pass(self._runtime, channel=channel, limit=limit).run())
+
+    def log(
+        self,
+        *,
+        tenant: str = DEFAULT_TENANT,
+        reference: str | None = None,
+        person: str | None = None,
+        channel: str | None = None,
+        status: str | None = None,
+        limit: int = 100,
+    ) -> list[Delivery]:
+        """Deliveries of the tenant and its children, newest first."""
+        chosen = Selection(
+            tenant=_tenant(tenant), reference=reference, person=person, channel=channel, statuses=_statuses(status)
+        )
+        with self._runtime.database.read() as connection:
+            return log.newest(connection, chosen, limit=limit)
+
+    def why(self, reference: str, *, tenant: str = DEFAULT_TENANT) -> list[EventStory]:
+        """The story of a case, oldest event first."""
+        with self._runtime.database.read() as connection:
+            return log.stories(connection, Selection(tenant=_tenant(tenant), reference=reference))
+
+    def retry(
+        self,
+        *,
+        tenant: str = DEFAULT_TENANT,
+        reference: str | None = None,
+        status: str | None = None,
+        replan: bool = False,
+    ) -> RetryReport:
+        """Queues dead letters again or, with `replan`, plans what was not sent under today's rules and people."""
+        chosen = Selection(tenant=_tenant(tenant), reference=reference, statuses=_statuses(status))
+        return (plan_again if replan else by_hand.retry)(self._runtime, chosen, _ACTOR)
+
+    def cancel(self, reference: str, *, tenant: str = DEFAULT_TENANT) -> int:
+        """Cancels a case's waiting messages and reminders, and returns how many."""
+        return by_hand.cancel(self._runtime, Selection(tenant=_tenant(tenant), reference=reference), _ACTOR)
+
+
+def _event(given: EventLike) -> Event:
+    return parse_event(dict(given) if isinstance(given, Mapping) else given)
+
+
+def _person(given: Person | Mapping[str, Any], position: int) -> Person:
+    try:
+        return Person.model_validate(dict(given) if isinstance(given, Mapping) else given)
+    except ValidationError as error:
+        raise InvalidInput(problems_of(error, f"people[{position}]")) from None
+
+
+def _tenant(name: str) -> str:
+    try:
+        return checked_tenant(name)
+    except ValueError as error:
+        raise InvalidInput(str(error), "tenant") from None
+
+
+def _statuses(status: str | None) -> list[Status]:
+    try:
+        return [Status(status)] if status else []
+    except ValueError:
+        raise InvalidInput(f"{status!r} is not a status.{did_you_mean(status or '', Status)}") from None

@@ -1,0 +1,137 @@
+"""What a person may do to deliveries and providers. Every change is audited."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+from sqlalchemy import Connection
+
+from tidings.model.deliveries import Status
+from tidings.model.errors import InvalidInput, NotFound, did_you_mean
+from tidings.model.names import DEFAULT_TENANT
+from tidings.model.reasons import Reason
+from tidings.model.records import Record
+from tidings.pipeline.outcomes import announce
+from tidings.pipeline.runtime import Runtime
+from tidings.store import audit, bulk, cases, flow, log, queued
+from tidings.store.filters import Selection, matching_events
+from tidings.store.flow import UNTIL_RESUMED, Pause
+from tidings.store.queued import Candidate, Requeue
+from tidings.store.tables import deliveries
+
+RETRIABLE = (Status.FAILED, Status.QUEUED, Status.SKIPPED, Status.UNDELIVERED, Status.UNKNOWN)
+_BACKING_OFF = (Reason.RETRY, Reason.ACCOUNT_FAULT, Reason.OUTCOME_UNKNOWN, Reason.CONSENT_DOWN)
+
+
+@dataclass(slots=True)
+class RetryReport(Record):
+    # Now queued or, in-app, delivered.
+    requeued: int = 0
+    # Those that still cannot be sent, by reason.
+    left: Counter[str] = field(default_factory=Counter)
+
+
+def retry(runtime: Runtime, selection: Selection, actor: str, *, dry_run: bool = False) -> RetryReport:
+    """Queues deliveries again as they were worded, under their old keys.
+
+    Unless the selection names ids, a status or a reason, that is dead letters and those waiting for a retry. An
+    unknown outcome is resent only when named by id or status, since the first may have arrived.
+    """
+    if refused := [status for status in selection.statuses if status not in RETRIABLE]:
+        raise InvalidInput(f"a {refused[0]} delivery cannot be retried; choose from {', '.join(RETRIABLE)}")
+    if selection.ids is not None:
+        usual: tuple[Status, ...] = RETRIABLE
+    else:
+        usual = (Status.FAILED, Status.QUEUED, *([Status.SKIPPED] if selection.reason else []))
+    report = RetryReport()
+    for ids in log.id_pages(runtime.database, replace(selection, statuses=selection.statuses or usual)):
+        with runtime.database.write() as connection:
+            chosen = [_requeue(runtime, candidate, report) for candidate in queued.candidates(connection, ids)]
+            requests = [request for request in chosen if request]
+            report.requeued += len(requests) if dry_run else _apply(runtime, connection, requests, selection, actor)
+    return report
+
+
+def _requeue(runtime: Runtime, candidate: Candidate, report: RetryReport) -> Requeue | None:
+    providers = runtime.providers
+    stranded = candidate.provider is not None and candidate.provider not in providers
+    if candidate.status not in RETRIABLE:
+        return None
+    if candidate.status == Status.QUEUED and candidate.reason not in _BACKING_OFF and not stranded:
+        return None
+    if not candidate.has_message or candidate.digest_group:
+        report.left[candidate.reason or Reason.ERASED] += 1
+        return None
+    if candidate.pinned and candidate.provider and not stranded:
+        return Requeue(candidate.id, candidate.status, candidate.provider, pinned=True)
+    route = providers.route(candidate.tenant, candidate.channel) if candidate.addressed else []
+    if not route:
+        report.left[Reason.NO_PROVIDER] += 1
+        return None
+    return Requeue(candidate.id, candidate.status, route[0], pinned=False)
+
+
+def _apply(runtime: Runtime, connection: Connection, requests: list[Requeue], selection: Selection, actor: str) -> int:
+    if not requests:
+        return 0
+    now = runtime.now()
+    done = queued.requeue(connection, requests, now)
+    wanted = {request.provider for request in requests}
+    for name, paused in flow.pauses(connection, now).items():
+        if name in wanted and paused.cause == "account_fault":
+            flow.resume(connection, name)
+    record_change(runtime, connection, selection, actor, "deliveries.retry", len(done))
+    return len(done)
+
+
+def cancel(runtime: Runtime, selection: Selection, actor: str) -> int:
+    """Cancels what is still waiting, and returns how many. Naming only a case or event also ends its reminders."""
+    total = 0
+    if selection.names_events and not selection.names_deliveries:
+        # First, so that none of them is planned after its deliveries have been looked for.
+        with runtime.database.write() as connection:
+            total = cases.cancel_pending(connection, matching_events(connection, selection), Reason.CANCELLED)
+            record_change(runtime, connection, selection, actor, "events.cancel", total)
+    if selection.statuses and Status.QUEUED not in selection.statuses:
+        return total
+    for ids in log.id_pages(runtime.database, replace(selection, statuses=[Status.QUEUED])):
+        with runtime.database.write() as connection:
+            done = queued.cancel(
+                connection, bulk.among(connection, deliveries.c.id, ids), Reason.CANCELLED, runtime.now()
+            )
+            announce(runtime, connection, done)
+            record_change(runtime, connection, selection, actor, "deliveries.cancel", len(done))
+        total += len(done)
+    return total
+
+
+def mark_sent(runtime: Runtime, selection: Selection, actor: str) -> int:
+    """Settles unknown outcomes as sent, on a person's word."""
+    total = 0
+    for ids in log.id_pages(runtime.database, replace(selection, statuses=[Status.UNKNOWN])):
+        with runtime.database.write() as connection:
+            done = queued.mark_sent(connection, ids, "settled by hand", runtime.now())
+            announce(runtime, connection, done)
+            record_change(runtime, connection, selection, actor, "deliveries.settle", len(done))
+        total += len(done)
+    return total
+
+
+def set_paused(runtime: Runtime, provider: str, paused: bool, actor: str) -> None:
+    if provider not in runtime.providers:
+        raise NotFound(f"there is no provider {provider[:64]!r}.{did_you_mean(provider, runtime.providers)}")
+    now = runtime.now()
+    with runtime.database.write() as connection:
+        if paused:
+            flow.pause(connection, provider, Pause(UNTIL_RESUMED, "by_hand"), now)
+        else:
+            flow.resume(connection, provider)
+        for tenant in runtime.providers[provider].settings.tenants or [DEFAULT_TENANT]:
+            audit.record(connection, tenant, actor, "provider.pause" if paused else "provider.resume", provider, now)
+
+
+def record_change(
+    runtime: Runtime, connection: Connection, selection: Selection, actor: str, action: str, count: int
+) -> None:
+    if count:
+        tenant = selection.tenant or DEFAULT_TENANT
+        audit.record(connection, tenant, actor, action, f"{count} of: {selection}", runtime.now())

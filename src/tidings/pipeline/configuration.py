@@ -1,0 +1,59 @@
+"""The rules and administrators' settings that are in force."""
+
+from typing import Any
+
+from sqlalchemy import Connection
+
+from tidings.model.names import is_within, lineage
+from tidings.planning.plan import Planner
+from tidings.rules.merge import merge
+from tidings.rules.schema import RulesDocument
+from tidings.store import options, revisions
+from tidings.store.revisions import Revision
+
+
+class Configuration:
+    """A snapshot of one edition. Documents are parsed when a tenant first needs them."""
+
+    def __init__(self, connection: Connection, edition: object) -> None:
+        self.edition = edition
+        self.revisions = revisions.newest(connection)
+        self._settings = options.settings(connection)
+        self._planners: dict[str | None, Planner] = {None: Planner(None)}
+        self._owners: dict[str, str | None] = {}
+
+    def revision(self, tenant: str) -> Revision | None:
+        """The tenant's own, else its nearest ancestor's."""
+        if tenant not in self._owners:
+            self._owners[tenant] = next((owner for owner in lineage(tenant) if owner in self.revisions), None)
+        owner = self._owners[tenant]
+        return None if owner is None else self.revisions[owner]
+
+    def planner(self, tenant: str | None) -> Planner:
+        """For None, one without rules."""
+        revision = self.revision(tenant) if tenant else None
+        if revision is None:
+            return self._planners[None]
+        if revision.tenant not in self._planners:
+            parent = self.parent_rules(revision.tenant) if revision.rules.extends else None
+            self._planners[revision.tenant] = Planner(merge(parent, revision.rules) if parent else revision.rules)
+        return self._planners[revision.tenant]
+
+    def rules(self, tenant: str) -> RulesDocument | None:
+        """The rules that the tenant's events meet, merged where they extend a parent's."""
+        return self.planner(tenant).rules
+
+    def parent_rules(self, tenant: str) -> RulesDocument | None:
+        ancestors = lineage(tenant)[1:]
+        return self.rules(ancestors[0]) if ancestors else None
+
+    def setting(self, tenant: str, name: str) -> Any:
+        """An administrator's setting for exactly this tenant, or None."""
+        return self._settings.get((tenant, options.SETTING + name))
+
+    def provider_overrides(self, tenant: str, provider: str) -> dict[str, Any] | None:
+        """Those of the tenant, else of its nearest dotted ancestor."""
+        if not self._settings:
+            return None
+        owners = (owner for owner in lineage(tenant) if is_within(tenant, owner))
+        return next(filter(None, (self.setting(owner, f"provider:{provider}") for owner in owners)), None)

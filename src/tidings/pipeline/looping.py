@@ -1,0 +1,43 @@
+"""Running a pass or a worker from synchronous code."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Coroutine
+from typing import Any, Protocol, TypeVar
+
+ResultT = TypeVar("ResultT", covariant=True)
+
+
+class Stoppable(Protocol[ResultT]):
+    async def run(self) -> ResultT: ...
+
+    def stop(self) -> None: ...
+
+
+def run(work: Coroutine[Any, Any, ResultT]) -> ResultT:
+    if sys.platform == "win32":
+        return asyncio.run(work)
+    import uvloop
+
+    return uvloop.run(work)
+
+
+def run_until_signalled(work: Stoppable[ResultT]) -> ResultT:
+    """For a command's main thread. SIGTERM or Ctrl-C drains it; a second one ends it at once."""
+
+    async def main() -> ResultT:
+        loop = asyncio.get_running_loop()
+
+        def drain(number: int, _: object) -> None:
+            signal.signal(number, signal.SIG_DFL)
+            loop.call_soon_threadsafe(work.stop)
+
+        before = {number: signal.signal(number, drain) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            return await work.run()
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    return run(main())

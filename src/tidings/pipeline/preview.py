@@ -1,0 +1,95 @@
+"""What an event would send. It needs no database, and providers are not considered."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from tidings.model.directory import Directory
+from tidings.model.events import Event
+from tidings.model.people import CONTACT_FIELDS, Person
+from tidings.model.plans import Planned, Story
+from tidings.model.reasons import Reason
+from tidings.model.records import Record
+from tidings.model.time import Millis, to_datetime
+from tidings.planning.plan import Planner
+from tidings.planning.request import Adjust
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedMessage(Record):
+    recipient: str
+    channel: str
+    locale: str | None
+    subject: str | None
+    body: str | None
+    status: Literal["planned", "skipped", "failed"]
+    reason: Reason | None
+    not_before: datetime | None
+    event: str
+    rule: str | None
+    template: str | None
+    detail: str | None
+    html: str | None
+    expires_at: datetime | None
+
+
+def preview(
+    planner: Planner,
+    event: Event,
+    *,
+    directory: Directory,
+    secret: bytes,
+    now: Millis,
+    story: Story,
+    adjust: Adjust | None = None,
+) -> Iterator[PlannedMessage]:
+    """The event's messages, then the first firing of each reminder. People's addresses in a text are masked."""
+    hidden = _addresses_mentioned(event, directory)
+    for planned in planner.plan(event, directory=directory, secret=secret, now=now, story=story, adjust=adjust):
+        yield _shown(planned, event, hidden)
+    if story.reminders and event.occurred_at is None:
+        event = event.model_copy(update={"occurred_at": to_datetime(now)})
+    for reminder in story.reminders:
+        due = max(reminder.due_at, now)
+        for planned in planner.plan(
+            event, directory=directory, secret=secret, now=due, story=Story(), reminder=reminder, adjust=adjust
+        ):
+            if planned.status == "planned":
+                planned.not_before = planned.not_before or due
+                planned.reason = planned.reason or Reason.SCHEDULED
+                planned.detail = planned.detail or "a reminder, sent only if the case has not moved by then"
+            yield _shown(planned, event, hidden)
+
+
+def _addresses_mentioned(event: Event, directory: Directory) -> list[str]:
+    mentioned = list(event.mentioned())
+    ids = {person_id for one in mentioned if (person_id := one.id if isinstance(one, Person) else one)}
+    people = [one for one in mentioned if isinstance(one, Person)]
+    people += directory.people(event.tenant, ids) if ids else []
+    return [address for person in people for name in CONTACT_FIELDS if (address := getattr(person, name))]
+
+
+def _shown(planned: Planned, event: Event, hidden: list[str]) -> PlannedMessage:
+    def masked(text: str | None) -> str | None:
+        for address in filter(None, (planned.address, *hidden)):
+            text = text and text.replace(address, "***")
+        return text
+
+    content = planned.content
+    return PlannedMessage(
+        recipient=planned.recipient,
+        channel=planned.channel,
+        locale=planned.locale,
+        subject=masked(content.subject) if content else None,
+        body=masked(content.body) if content else None,
+        status=planned.status,
+        reason=planned.reason,
+        not_before=to_datetime(planned.not_before) if planned.not_before else None,
+        event=event.id,
+        rule=planned.rule,
+        template=planned.template,
+        detail=planned.detail or None,
+        html=masked(content.html) if content else None,
+        expires_at=to_datetime(planned.expires_at) if planned.expires_at else None,
+    )

@@ -1,0 +1,133 @@
+"""The same pass in a loop, woken by new work."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from tidings.model.time import Millis
+from tidings.pipeline import chores, receipts
+from tidings.pipeline.claims import Ended
+from tidings.pipeline.dispatcher import Fate, fate_of, run_periodic
+from tidings.pipeline.failures import log_failure
+from tidings.pipeline.planner import Planning
+from tidings.pipeline.runtime import Periodic, Runtime
+from tidings.pipeline.sender import IDLE_SECONDS, Budget, Sender
+from tidings.store import signals
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    """Any number may run against one store. `wake` and `stop` are for the thread of its event loop."""
+
+    def __init__(self, runtime: Runtime, listener: Callable[[Ended, Fate], None] | None = None) -> None:
+        self._runtime = runtime
+        self._listener = listener
+        self._senders = [Sender(runtime, name, self._hear, Budget()) for name in runtime.providers]
+        self._planning = Planning(runtime)
+        self._events_waiting = asyncio.Event()
+        self._stopped = asyncio.Event()
+        # Also told whenever the store may have changed.
+        self.watchers: list[Callable[[], None]] = []
+
+    def wake(self) -> None:
+        self._events_waiting.set()
+        self._wake_senders()
+
+    def stop(self) -> None:
+        """Claims no more. `run` returns once what is in flight has been recorded."""
+        self._stopped.set()
+        self._events_waiting.set()
+        for sender in self._senders:
+            sender.stop()
+
+    async def run(self) -> None:
+        runtime, loop, done = self._runtime, asyncio.get_running_loop(), threading.Event()
+
+        def changed() -> None:
+            loop.call_soon_threadsafe(self.wake)
+
+        await asyncio.to_thread(chores.resume_mended, runtime)
+        # Threads of their own, so that a slow directory or consent source cannot starve the leases' upkeep.
+        with ThreadPoolExecutor(3 + len(runtime.periodic), "tidings") as self._threads:
+            self._threads.submit(signals.watch, runtime.database, changed, done)
+            log.info("worker_started")
+            try:
+                ends = await asyncio.gather(
+                    self._plan(),
+                    self._every(IDLE_SECONDS, self._chores),
+                    self._every(IDLE_SECONDS, self._follow_up),
+                    *(self._periodically(task) for task in runtime.periodic),
+                    *(sender.run(until_idle=False) for sender in self._senders),
+                    return_exceptions=True,
+                )
+            finally:
+                done.set()
+                await runtime.providers.close()
+        for error in filter(None, ends):
+            raise error
+        log.info("worker_stopped")
+
+    async def _plan(self) -> None:
+        while not self._stopped.is_set():
+            self._events_waiting.clear()
+            next_due = await asyncio.get_running_loop().run_in_executor(self._threads, self._plan_a_page)
+            wait = IDLE_SECONDS if next_due is None else min((next_due - self._runtime.now()) / 1000, IDLE_SECONDS)
+            if wait > 0:
+                await _wait(self._events_waiting, wait)
+            else:
+                self._wake_senders()
+        # Others need not wait for the holds of what this worker had begun.
+        await asyncio.get_running_loop().run_in_executor(self._threads, self._planning.abandon)
+
+    def _plan_a_page(self) -> Millis | None:
+        try:
+            return self._planning.step()
+        except Exception as error:  # The events stay pending.
+            log_failure(log, "planning_interrupted", error)
+            self._planning.abandon()
+            return None
+
+    async def _chores(self) -> None:
+        for ended in await asyncio.get_running_loop().run_in_executor(self._threads, chores.do_chores, self._runtime):
+            self._hear(ended, True)
+
+    async def _follow_up(self) -> None:
+        while not self._stopped.is_set() and await receipts.follow_up(self._runtime):
+            pass
+
+    async def _periodically(self, task: Periodic) -> None:
+        loop = asyncio.get_running_loop()
+        await self._every(task.every.total_seconds(), lambda: loop.run_in_executor(self._threads, run_periodic, task))
+
+    async def _every(self, seconds: float, work: Callable[[], Awaitable[None]]) -> None:
+        while not self._stopped.is_set():
+            try:
+                await work()
+            except Exception as error:  # It comes round again.
+                log_failure(log, "chore_failed", error)
+            await _wait(self._stopped, seconds)
+
+    def _wake_senders(self) -> None:
+        for sender in self._senders:
+            sender.wake()
+        for watcher in self.watchers:
+            watcher()
+
+    def _hear(self, ended: Ended, held: bool) -> None:
+        fate, claim = fate_of(ended, held), ended.claim
+        level = logging.DEBUG if fate == "sent" else logging.INFO
+        if log.isEnabledFor(level):
+            fields = {"delivery": claim.id, "provider": claim.provider, "reason": ended.settlement[0].reason}
+            log.log(level, f"delivery_{fate}", extra=fields | {"tenant": claim.tenant, "channel": claim.channel})
+        if self._listener:
+            self._listener(ended, fate)
+
+
+async def _wait(event: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
