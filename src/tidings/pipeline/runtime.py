@@ -1,6 +1,6 @@
 """The parts that the pipeline works with. `tidings.app` puts them together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
@@ -44,6 +44,8 @@ class Runtime:
     enrichers: dict[str, Enricher] = field(default_factory=dict)
     # Each is shown (tenant, rules, origin) before a save, and raises `Conflict` if another source is the master.
     rule_guards: list[Callable[[str, RulesDocument, str], None]] = field(default_factory=list)
+    # Each gives `status` its warnings about a tenant and its children, or for None about all.
+    status_checks: list[Callable[[str | None], Iterable[str]]] = field(default_factory=list)
     periodic: list[Periodic] = field(default_factory=list)
     # Called when the application closes.
     closers: list[Callable[[], object]] = field(default_factory=list)
