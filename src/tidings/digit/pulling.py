@@ -1,0 +1,5 @@
+from tidings.pipeline.runtime import Runtime
+
+
+def install(runtime: Runtime) -> None:
+    pass
