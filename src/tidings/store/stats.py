@@ -1,0 +1,79 @@
+"""Counts of what is waiting or needs attention. Each query reads one partial index, so history does not slow it.
+
+They group by tenant rather than filter by it: a filter would tempt the database onto the index of the whole log.
+"""
+
+from typing import NamedTuple
+
+from sqlalchemy import Connection, text
+
+from tidings.model.time import Millis
+
+
+class Waiting(NamedTuple):
+    tenant: str
+    # None for events, and for messages that wait for a digest.
+    provider: str | None
+    reason: str | None
+    total: int
+    due: int
+    first_due_at: Millis
+
+
+class Troubled(NamedTuple):
+    tenant: str
+    total: int
+    # Those of them that are worth a warning.
+    current: int
+
+
+def _due_by(moment: str) -> str:
+    return f"count(*), count(*) FILTER (WHERE {moment} <= :now), min({moment})"
+
+
+QUEUED = text(
+    f"SELECT tenant, provider, reason, {_due_by('due_at')} FROM tidings_deliveries"
+    " WHERE status = 'queued' GROUP BY provider, tenant, reason"
+)
+SENDING = text(
+    f"SELECT tenant, provider, NULL, {_due_by('lease_until')} FROM tidings_deliveries"
+    " WHERE status = 'sending' GROUP BY provider, tenant"
+)
+PENDING = text(
+    f"SELECT tenant, NULL, reason, {_due_by('due_at')} FROM tidings_events"
+    " WHERE state = 'pending' GROUP BY tenant, reason"
+)
+FAILED = text(
+    "SELECT tenant, count(*), count(*) FILTER (WHERE updated_at >= :since) FROM tidings_deliveries"
+    " WHERE status = 'failed' GROUP BY tenant"
+)
+UNKNOWN = text("SELECT tenant, count(*), count(*) FROM tidings_deliveries WHERE status = 'unknown' GROUP BY tenant")
+WITHOUT_RULES = text(
+    "SELECT tenant, count(*), count(*) FILTER (WHERE accepted_at >= :since) FROM tidings_events"
+    " WHERE reason IS NOT NULL AND reason = 'no_rules' GROUP BY tenant"
+)
+
+
+def queued(connection: Connection, now: Millis) -> list[Waiting]:
+    return [Waiting._make(row) for row in connection.execute(QUEUED, {"now": now})]
+
+
+def sending(connection: Connection, now: Millis) -> list[Waiting]:
+    """Here `due` counts the claims whose lease has run out."""
+    return [Waiting._make(row) for row in connection.execute(SENDING, {"now": now})]
+
+
+def pending_events(connection: Connection, now: Millis) -> list[Waiting]:
+    return [Waiting._make(row) for row in connection.execute(PENDING, {"now": now})]
+
+
+def dead_letters(connection: Connection, since: Millis) -> list[Troubled]:
+    return [Troubled._make(row) for row in connection.execute(FAILED, {"since": since})]
+
+
+def unknown_outcomes(connection: Connection) -> list[Troubled]:
+    return [Troubled._make(row) for row in connection.execute(UNKNOWN)]
+
+
+def events_without_rules(connection: Connection, since: Millis) -> list[Troubled]:
+    return [Troubled._make(row) for row in connection.execute(WITHOUT_RULES, {"since": since})]
