@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 PINS := pyproject.toml constraints.txt
 
-.PHONY: demo test check bench
+.PHONY: demo test check drill bench
 
 demo: $(VENV)/.has-runtime
 	$(BIN)/tidings demo
@@ -19,6 +19,9 @@ check: $(VENV)/.has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+drill: $(VENV)/.has-dev
+	TIDINGS_DRILL=long $(BIN)/python -m pytest --capture no tests/drill $(ARGS)
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m bench $(ARGS)

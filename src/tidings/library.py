@@ -31,6 +31,8 @@ from tidings.pipeline.replan import replan as plan_again
 from tidings.providers.base import Provider
 from tidings.settings.loading import load_settings
 from tidings.store import log
+from tidings.store.enqueue import enqueue
+from tidings.store.events import encode
 from tidings.store.filters import Selection
 
 EventLike = Event | Mapping[str, Any]
@@ -100,6 +102,13 @@ class Tidings:
             ids = ", ".join(checked[position].id for position in report.conflicts[:10])
             raise Conflict(f"already known with another body: {ids}. Give each new event a new id.")
         return report
+
+    def enqueue(self, event: EventLike, *, connection: Any) -> bool:
+        """Adds the event with one insert in the caller's own transaction, for a worker or `deliver` to plan.
+
+        `connection` is to the store's database: SQLAlchemy's, or a sqlite3 or psycopg one. False if the id is known.
+        """
+        return enqueue(connection, encode(_event(event), self._runtime.now()))
 
     def deliver(self, *, channel: str | None = None, limit: int | None = None) -> DeliverReport:
         """Sends everything that is due, then returns. From async code, call it through `asyncio.to_thread`."""

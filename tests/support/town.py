@@ -2,8 +2,9 @@
 
 import itertools
 
-from tidings import MemoryProvider, Tidings
+from tidings import Event, MemoryProvider, Tidings
 from tidings.model.time import ManualClock
+from tidings.pipeline import intake
 
 PEOPLE = [
     {"id": "asha", "name": "Asha", "phone": "+919876543210", "email": "asha@example.org"},
@@ -51,6 +52,10 @@ class Town:
 
     def emit(self, action="APPLY", **fields):
         return self.app.emit(event(action, **fields))
+
+    def accept(self, *events):
+        """Stores events without planning them, as the HTTP API does."""
+        return intake.accept(self.runtime, [Event.model_validate(one) for one in events])
 
     def deliver(self, after=None, **options):
         if after:

@@ -1,5 +1,6 @@
 """The rules and administrators' settings that are in force."""
 
+from copy import copy
 from typing import Any
 
 from sqlalchemy import Connection
@@ -46,6 +47,16 @@ class Configuration:
     def parent_rules(self, tenant: str) -> RulesDocument | None:
         ancestors = lineage(tenant)[1:]
         return self.rules(ancestors[0]) if ancestors else None
+
+    def proposing(self, tenant: str, rules: RulesDocument) -> "Configuration":
+        """What would be in force, for the tenant and for those that inherit from it, if it saved these rules."""
+        proposed = copy(self)
+        number = self.revisions[tenant].number + 1 if tenant in self.revisions else 1
+        proposed.revisions = self.revisions | {
+            tenant: Revision(tenant, number, revisions.encode(rules), None, "", "", 0)
+        }
+        proposed._planners, proposed._owners = {None: self._planners[None]}, {}
+        return proposed
 
     def setting(self, tenant: str, name: str) -> Any:
         """An administrator's setting for exactly this tenant, or None."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -54,7 +55,7 @@ def fate_of(ended: Ended, held: bool) -> Fate:
 def due(runtime: Runtime, channel: str | None = None, limit: int | None = None) -> Iterator[Delivery]:
     """What a pass would try. Nothing is claimed or changed."""
     with runtime.database.read() as connection:
-        ids = outbox.due(connection, runtime.now(), channel, limit)
+        ids = list(outbox.due(connection, list(runtime.providers), runtime.now(), channel, limit))
     for start in range(0, len(ids), 1000):
         page = ids[start : start + 1000]
         with runtime.database.read() as connection:
@@ -81,8 +82,8 @@ class Pass:
     ) -> None:
         self._runtime = runtime
         self._channel = channel
-        self._budget = Budget(limit)
-        self._only = providers
+        self._left = limit
+        self._open = {name for name in runtime.providers if providers is None or name in providers}
         self._listener = listener
         self._report = DeliverReport()
         self._senders: list[Sender] = []
@@ -121,26 +122,37 @@ class Pass:
         for ended in await asyncio.to_thread(chores.do_chores, self._runtime):
             if ended.settlement[0].status == Status.UNKNOWN:
                 self._hear(ended, True)
-        names = await asyncio.to_thread(self._plan)
+        await asyncio.to_thread(self._plan)
+        budgets = await asyncio.to_thread(self._budgets)
         if self._stopping:
             return False
-        self._senders = [Sender(self._runtime, name, self._hear, self._budget, self._channel) for name in names]
+        self._senders = [Sender(self._runtime, name, self._hear, budgets[name], self._channel) for name in budgets]
         # Every sender finishes what it has in flight, even if another fails.
         runs = await asyncio.gather(*(one.run(until_idle=True) for one in self._senders), return_exceptions=True)
         for error in filter(None, runs):
             raise error
-        return self._heard > before
+        # A provider that could not use its part of the limit leaves it to the others.
+        unused = {name: budget.left for name, budget in budgets.items() if budget.left}
+        if self._left is not None:
+            self._left += sum(unused.values())
+            self._open -= unused.keys()
+        return self._heard > before or bool(unused)
 
-    def _plan(self) -> list[str]:
-        """Plans what is due, and returns the providers that have a queue."""
+    def _plan(self) -> None:
         planning = Planning(self._runtime)
         while not self._stopping and (next_due := planning.step()) is not None and next_due <= self._runtime.now():
             pass
+
+    def _budgets(self) -> dict[str, Budget]:
+        """A limit is shared out as a dry run lists it, so that no provider waits for another."""
         with self._runtime.database.read() as connection:
-            wanted = outbox.providers_in_demand(connection)
-        return [
-            name for name in wanted if name in self._runtime.providers and (self._only is None or name in self._only)
-        ]
+            if self._left is None:
+                return {name: Budget() for name in outbox.providers_in_demand(connection) if name in self._open}
+            shares = Counter(
+                outbox.due(connection, self._open, self._runtime.now(), self._channel, self._left).values()
+            )
+        self._left -= shares.total()
+        return {name: Budget(share) for name, share in shares.items()}
 
     def _hear(self, ended: Ended, held: bool) -> None:
         fate = fate_of(ended, held)

@@ -65,11 +65,9 @@ class Batch:
     def preview(self, event: Event, story: Story, planner: Planner | None = None) -> Iterator[PlannedMessage]:
         """What the event would send to today's people, under the rules in force or under `planner`'s."""
         planner = planner or self.configuration.planner(event.tenant)
-        if enrich := self.runtime.enrichers.get(event.source):
-            event = enrich(event, planner.rules)
         return preview(
             planner,
-            event,
+            self.enriched(event, planner),
             directory=self._directory,
             secret=self.runtime.secret,
             now=self.runtime.now(),
@@ -77,14 +75,31 @@ class Batch:
             adjust=lambda page: self._with_their_choices(event.tenant, page),
         )
 
+    def plan(
+        self, planner: Planner, event: Event, now: Millis, story: Story, reminder: Reminder | None = None
+    ) -> Iterator[Planned]:
+        """Plans an event that is already enriched, for today's people."""
+        return planner.plan(
+            event,
+            directory=self._directory,
+            secret=self.runtime.secret,
+            now=now,
+            story=story,
+            reminder=reminder,
+            adjust=lambda page: self._with_their_choices(event.tenant, page),
+        )
+
+    def enriched(self, event: Event, planner: Planner) -> Event:
+        enrich = self.runtime.enrichers.get(event.source)
+        return enrich(event, planner.rules) if enrich else event
+
     def _deliveries(self, stored: StoredEvent, story: Story) -> Iterator[NewDelivery]:
         event = stored.event()
         if event is None:
             story.reason = Reason.ERASED
             return
         planner = self.configuration.planner(None if stored.source in OPERATOR_SOURCES else stored.tenant)
-        if enrich := self.runtime.enrichers.get(event.source):
-            event = enrich(event, planner.rules)
+        event = self.enriched(event, planner)
         placer = Placer(self.runtime, stored, planner.rules)
         yield from map(placer.place, self._planned(planner, stored, event, story))
 
@@ -102,15 +117,8 @@ class Batch:
                 event, items, recipient=recipient, channel=channel, priority=Priority(priority), now=self.runtime.now()
             )
             return
-        yield from planner.plan(
-            event,
-            directory=self._directory,
-            secret=self.runtime.secret,
-            now=self.runtime.now(),
-            story=story,
-            reminder=Reminder(**derivation) if stored.source == REMINDER_SOURCE else None,
-            adjust=lambda page: self._with_their_choices(stored.tenant, page),
-        )
+        reminder = Reminder(**derivation) if stored.source == REMINDER_SOURCE else None
+        yield from self.plan(planner, event, self.runtime.now(), story, reminder)
 
     def _with_their_choices(self, tenant: str, page: list[Person]) -> list[Person]:
         """A language or Telegram chat that people chose themselves outranks what others say of them."""

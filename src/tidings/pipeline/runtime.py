@@ -59,6 +59,10 @@ class Runtime:
             self.closers.pop()()
         self.database.close()
 
+    def last_configuration(self) -> Configuration:
+        """As the latest claim saw it. It reads nothing, so a provider may call it while sending."""
+        return self._configuration or self.configuration()
+
     def configuration(self, connection: Connection | None = None) -> Configuration:
         """What is in force at this moment. It costs one lookup unless something has changed."""
         if connection is None:

@@ -21,6 +21,7 @@ from tidings.pipeline.verdicts import after_attempt, without_attempt
 IDLE_SECONDS = 1.0
 # A single pass waits this long for a rate limit; beyond it, the rest is left to the next pass.
 _LONGEST_PASS_WAIT = 5000
+_PASS_POLL_SECONDS = 0.05
 _CONSENT_WAIT = 30_000
 _OUTAGE_SECONDS = 0.5
 _TRIES_WHEN_ENDING = 20
@@ -33,7 +34,7 @@ Listener = Callable[[Ended, bool], None]
 
 @dataclass(slots=True)
 class Budget:
-    """How many more messages the senders that share it may start. None is no limit."""
+    """How many more messages a sender may start. None is no limit."""
 
     left: int | None = None
 
@@ -137,7 +138,7 @@ class Sender:
         if self._idle and (until_idle or self._stopping):
             if self._stopping or not result.held_back or wait is None or wait > _LONGEST_PASS_WAIT:
                 return False
-            await self._sleep(wait / 1000)
+            await self._sleep(min(wait / 1000, _PASS_POLL_SECONDS))
             # Under a clock that a test has set, waiting changes nothing.
             return self._runtime.now() > now
         await self._sleep(min(IDLE_SECONDS, heartbeat(self._runtime) / 1000, (wait or 1e9) / 1000))

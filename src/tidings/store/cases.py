@@ -5,7 +5,7 @@ It is read from the accepted events themselves, planned or not, so it holds in w
 
 from collections.abc import Collection
 
-from sqlalchemy import ColumnElement, Connection, exists, func, or_, select, text
+from sqlalchemy import ColumnElement, Connection, func, or_, select, text
 
 from tidings.model.reasons import Reason
 from tidings.model.time import Millis
@@ -19,7 +19,7 @@ def _folded(state: ColumnElement[str]) -> ColumnElement[str]:
     return func.lower(func.coalesce(state, ""))
 
 
-_HAS_MOVED = exists().where(
+_MOVES = select(_later.c.occurred_at).where(
     _later.c.tenant == events.c.tenant,
     _later.c.reference == events.c.reference,
     _later.c.parent_seq.is_(None),
@@ -37,6 +37,14 @@ _HAS_MOVED = exists().where(
         & (_later.c.seq > func.coalesce(events.c.parent_seq, events.c.seq)),
     ),
 )
+_HAS_MOVED = _MOVES.exists()
+
+
+def moved_at(connection: Connection, seqs: Collection[int]) -> dict[int, Millis]:
+    """When the case of each event first left the state that the event put it in, if it has."""
+    first = _MOVES.with_only_columns(func.min(_later.c.occurred_at)).scalar_subquery()
+    rows = connection.execute(select(events.c.seq, first).where(bulk.among(connection, events.c.seq, seqs)))
+    return {seq: at for seq, at in rows if at is not None}
 
 
 def moved_on(connection: Connection, seqs: Collection[int]) -> set[int]:

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, Select, case, func, select
 
 from tidings.model.deliveries import Content, Status
+from tidings.model.events import DERIVED_SOURCE
 from tidings.model.outcomes import Result
 from tidings.model.privacy import mask
 from tidings.model.reasons import Reason
@@ -15,7 +16,7 @@ from tidings.model.time import to_datetime
 from tidings.store import bulk
 from tidings.store.database import Database
 from tidings.store.deliveries import decode_content
-from tidings.store.filters import Selection, matching_deliveries, matching_events, of_person
+from tidings.store.filters import Selection, matching_deliveries, matching_events, of_person, starts_with
 from tidings.store.tables import attempts, deliveries, events, messages
 
 _PAGE = 1000
@@ -64,6 +65,13 @@ def event_seqs(connection: Connection, selection: Selection) -> list[int]:
     """The events that have a matching delivery, oldest first."""
     query = select(deliveries.c.event_seq).where(matching_deliveries(connection, selection)).distinct()
     return sorted(connection.scalars(query))
+
+
+def reported_events(connection: Connection, selection: Selection, limit: int | None) -> list[int]:
+    """The newest matching events that an application reported and that are not erased, oldest first."""
+    reported = ~starts_with(events.c.source, DERIVED_SOURCE) & events.c.body.is_not(None)
+    query = select(events.c.seq).where(reported, matching_events(connection, selection))
+    return sorted(connection.scalars(query.order_by(events.c.seq.desc()).limit(limit)))
 
 
 def unsent_events(connection: Connection, selection: Selection) -> dict[int, str]:

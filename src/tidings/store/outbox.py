@@ -157,14 +157,18 @@ def claimed(connection: Connection, provider: str, token: str) -> list[Claim]:
     return sorted(map(Claim._make, rows), key=lambda claim: (claim.priority, claim.id))
 
 
-def due(connection: Connection, now: Millis, channel: str | None, limit: int | None) -> list[int]:
-    """What a pass would claim, limits aside: first attempts before repeats, then oldest first."""
-    waiting = select(deliveries.c.id, deliveries.c.attempts > 0).where(deliveries.c.provider.is_not(None))
+def due(
+    connection: Connection, providers: Collection[str], now: Millis, channel: str | None, limit: int | None
+) -> dict[int, str]:
+    """What a pass would claim, with each one's provider: by priority, first attempts before repeats, oldest first."""
+    columns = deliveries.c.priority, deliveries.c.attempts > 0, deliveries.c.id, deliveries.c.provider
+    waiting = select(*columns).where(deliveries.c.provider.in_(providers))
     if channel is not None:
         waiting = waiting.where(deliveries.c.channel == channel)
     queued = waiting.where(text("status = 'queued'"), deliveries.c.due_at <= now)
     lapsed = waiting.where(text("status = 'sending'"), deliveries.c.lease_until <= now)
-    return list(connection.scalars(queued.union_all(lapsed).order_by(text("2, 1")).limit(limit)))
+    rows = connection.execute(queued.union_all(lapsed).order_by(text("1, 2, 3")).limit(limit))
+    return {row[2]: row[3] for row in rows}
 
 
 def renew(connection: Connection, provider: str, tokens: Collection[str], now: Millis, lease_until: Millis) -> None:

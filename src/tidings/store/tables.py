@@ -67,6 +67,7 @@ events = Table(
     _partial("tidings_events_pending", "tenant", "due_at", "seq", where="state = 'pending'"),
     _partial("tidings_events_held", "held_until", where="held_until > 0"),
     _partial("tidings_events_watched", "tenant", "reference", where="watched"),
+    _partial("tidings_events_kept", "accepted_at", where="body IS NOT NULL"),
     _partial("tidings_events_unsent", "reason", "tenant", where="reason IS NOT NULL"),
 )
 

@@ -1,0 +1,163 @@
+"""Real worker processes, killed, frozen and cut off while they send to a sink that hangs and resets.
+
+Each fault strikes when the sink has seen a further part of the traffic, so the drill does not depend on the machine's
+speed. `make drill` runs the long form.
+"""
+
+import json
+import os
+import random
+import signal
+import sqlite3
+import subprocess
+import sys
+from collections import Counter
+from contextlib import ExitStack, closing, suppress
+
+import pytest
+
+from tests.support.postgres import PostgresCluster, find_programs
+from tests.support.rough_sink import RoughSink
+from tests.support.town import rule, rules
+from tests.support.waiting import eventually
+from tidings import Event, Tidings, Unavailable
+from tidings.model.deliveries import Status
+from tidings.pipeline import intake
+from tidings.store import log
+from tidings.store.filters import Selection
+
+LONG = os.environ.get("TIDINGS_DRILL") == "long"
+DELIVERIES = 20_000 if LONG else 3000
+POOL = 10
+FAULTS = (["kill", "freeze", "kill", "restart", "kill"] * 4) if LONG else ["kill", "freeze", "restart", "kill"]
+LEASE_MILLIS = 3000
+
+pytestmark = pytest.mark.timeout(1800 if LONG else 400)
+
+
+class Drill:
+    def __init__(self, folder, cluster, sink, on_unknown):
+        self.folder, self.cluster, self.sink = folder, cluster, sink
+        texts = {"type": "gateway", "channels": ["sms"], "url": sink.url, "on_unknown": on_unknown, "timeout": "2s"}
+        settings = {
+            "database": cluster.create_database() if cluster else "sqlite:///tidings.db",
+            "lease": f"{LEASE_MILLIS}ms",
+            "egress": {"allow_http": True, "allow_networks": ["127.0.0.0/8"]},
+            "providers": {"texts": texts | {"concurrency": 96, "retry": {"first": "100ms", "longest": "1s"}}},
+        }
+        (folder / "tidings.yaml").write_text(json.dumps(settings))
+        self.app = Tidings(folder=folder)
+        self.runtime = self.app._runtime
+        self.app.apply(rules(rule(to={"role": "crew"}), body="{{ event.id }}"))
+        self.app.import_people({"id": f"p{n}", "phone": f"+9198765432{n:02}", "roles": "CREW"} for n in range(POOL))
+        self.accepted = 0
+        self.random = random.Random(1)
+        self.workers = [self.start_worker() for _ in range(3)]
+
+    def start_worker(self):
+        with (self.folder / "workers.log").open("a") as output:
+            return subprocess.Popen([sys.executable, "-m", "tidings", "worker"], cwd=self.folder, stderr=output)
+
+    def accept(self, count):
+        """As an application would: the same events again, until the answer is not an outage."""
+        events = [Event(id=f"e{self.accepted + n}", action="NEWS") for n in range(count)]
+        eventually(lambda: unless_down(lambda: intake.accept(self.runtime, events)))
+        self.accepted += count
+
+    def kill(self):
+        victim = self.workers.pop(self.random.randrange(len(self.workers)))
+        victim.kill()
+        victim.wait()
+        self.workers.append(self.start_worker())
+
+    def freeze(self):
+        """All but a fresh one, since which of them holds claims cannot be told from outside."""
+        frozen = list(self.workers)
+        for worker in frozen:
+            worker.send_signal(signal.SIGSTOP)
+        self.workers.append(self.start_worker())
+        self.outlast_the_lease()
+        for worker in frozen:
+            worker.send_signal(signal.SIGCONT)
+
+    def restart(self):
+        if self.cluster:
+            self.cluster.restart(crash=True)
+            return
+        # SQLite lives in its processes, so its restart is all of them dying at once, and then a long wait for the file.
+        self.kill_all()
+        self.workers = [self.start_worker() for _ in range(3)]
+        with closing(sqlite3.connect(self.folder / "tidings.db", timeout=60)) as outsider:
+            outsider.execute("BEGIN IMMEDIATE")
+            self.outlast_the_lease()
+
+    def outlast_the_lease(self):
+        end = self.runtime.now() + 1.5 * LEASE_MILLIS
+        eventually(lambda: self.runtime.now() > end)
+
+    def count(self, *statuses):
+        with self.runtime.database.read() as connection:
+            return log.count(connection, Selection(tenant=None, statuses=statuses))
+
+    def is_drained(self):
+        return self.count() == self.accepted * POOL and not self.count(Status.QUEUED, Status.SENDING)
+
+    def run(self):
+        share = DELIVERIES // POOL // len(FAULTS)
+        for fault in FAULTS:
+            before = len(self.sink.received)
+            self.accept(share)
+            eventually(lambda: len(self.sink.received) >= before + share * POOL // 3, 120)  # noqa: B023
+            getattr(self, fault)()
+        eventually(lambda: unless_down(self.is_drained), 300)
+
+    def kill_all(self):
+        for worker in self.workers:
+            worker.kill()
+            worker.wait()
+
+    def end(self):
+        self.kill_all()
+        self.app.close()
+
+
+def unless_down(action):
+    with suppress(Unavailable):
+        return action()
+
+
+@pytest.mark.parametrize("on_unknown", ["retry", "hold"])
+@pytest.mark.parametrize("store", ["sqlite", "postgresql"])
+def test_nothing_is_lost_and_nothing_repeats_without_a_recorded_doubt(store, on_unknown, tmp_path):
+    if store == "postgresql" and find_programs() is None:
+        pytest.skip("PostgreSQL's server programs are not installed")
+    with ExitStack() as stack:
+        cluster = stack.enter_context(PostgresCluster(durable=True)) if store == "postgresql" else None
+        sink = stack.enter_context(RoughSink())
+        drill = Drill(tmp_path, cluster, sink, on_unknown)
+        stack.callback(drill.end)
+        drill.run()
+        assert [worker.poll() for worker in drill.workers] == [None] * len(drill.workers)
+        deliveries = drill.app.log(limit=2 * DELIVERIES)
+        with drill.runtime.database.read() as connection:
+            attempts = log.attempts_of(connection, [one.id for one in deliveries])
+
+    planned = {(one.event, one.recipient) for one in deliveries}
+    assert planned == {(f"e{event}", f"p{person}") for event in range(DELIVERIES // POOL) for person in range(POOL)}
+    assert len(deliveries) == DELIVERIES
+
+    arrivals = Counter((body["text"], f"p{int(body['to'][-2:])}", body["idempotency_key"]) for body in sink.received)
+    assert set(arrivals) <= {(one.event, one.recipient, one.idempotency_key) for one in deliveries}
+    for one in deliveries:
+        arrived = arrivals[one.event, one.recipient, one.idempotency_key]
+        doubts = sum(attempt.result == "unknown" for attempt in attempts[one.id])
+        assert arrived <= 1 + (doubts if on_unknown == "retry" else 0)
+        assert (one.status == "sent" and arrived) or (one.status == "unknown" and doubts and on_unknown == "hold")
+
+    causes = Counter(attempt.detail for made in attempts.values() for attempt in made if attempt.result == "unknown")
+    assert any("worker stopped" in cause for cause in causes), "no fault caught a worker in the middle of a send"
+    assert "98765432" not in (tmp_path / "workers.log").read_text()
+    print(
+        f"\n{store}, {on_unknown}: {dict(Counter(str(one.status) for one in deliveries))},"
+        f" {causes.total()} unknown attempts, {arrivals.total() - len(arrivals)} repeats"
+    )

@@ -1,0 +1,67 @@
+import subprocess
+import sys
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import inspect, text
+
+from tidings import InvalidInput, Tidings, Unavailable
+from tidings.store.schema import VERSION_TABLE
+from tidings.store.tables import metadata
+
+
+def test_the_migrations_build_the_declared_schema(open_town):
+    with open_town().runtime.database.read() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+        assert compare_metadata(context, metadata) == []
+
+
+def test_every_table_is_prefixed(open_town):
+    with open_town().runtime.database.read() as connection:
+        names = inspect(connection).get_table_names()
+    assert VERSION_TABLE in names
+    assert [name for name in names if not name.startswith("tidings_")] == []
+
+
+def test_processes_that_start_at_once_share_one_schema_and_one_secret(database_url, tmp_path):
+    program = (
+        "import sys, alembic.command; from tidings import Tidings; print(flush=True); sys.stdin.read();"
+        "print(Tidings({'database': sys.argv[1]})._runtime.secret.hex())"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": tmp_path}
+    processes = [subprocess.Popen([sys.executable, "-c", program, database_url], **pipes) for _ in range(4)]
+    for process in processes:
+        process.stdout.readline()
+    for process in processes:
+        process.stdin.close()
+    secrets = {process.stdout.read() for process in processes}
+    assert [process.wait() for process in processes] == [0] * 4
+    assert len(secrets) == 1
+
+
+def test_a_store_of_a_newer_version_is_refused(open_town):
+    with open_town().runtime.database.write() as connection:
+        connection.execute(text(f"UPDATE {VERSION_TABLE} SET version_num = '9999'"))
+    with pytest.raises(InvalidInput, match="newer Tidings"):
+        open_town()
+
+
+@pytest.mark.parametrize("url", ["mysql://db/tidings", "tidings.db", "sqlite://", "postgresql://db:port/x"])
+def test_an_unusable_database_url_is_refused(url, tmp_path):
+    with pytest.raises(InvalidInput, match="must"):
+        Tidings({"database": url}, folder=tmp_path)
+
+
+def test_a_file_that_is_no_database_is_named_as_such_and_left_alone(tmp_path):
+    (tmp_path / "notes.db").write_text("minutes of the meeting\n" * 50)
+    with pytest.raises(Unavailable, match="not a database"):
+        Tidings({"database": "sqlite:///notes.db"}, folder=tmp_path)
+    assert (tmp_path / "notes.db").read_text() == "minutes of the meeting\n" * 50
+
+
+def test_a_failed_connection_does_not_show_the_password(postgres_url, tmp_path):
+    url = postgres_url.replace("@", ":hunter2@", 1).rpartition("/")[0] + "/absent"
+    with pytest.raises(Unavailable, match="does not exist") as refusal:
+        Tidings({"database": url}, folder=tmp_path)
+    assert "hunter2" not in str(refusal.value)

@@ -1,0 +1,54 @@
+"""A loopback gateway that takes a while, and now and then hangs, resets or is too busy."""
+
+import asyncio
+import json
+import random
+import re
+import threading
+from contextlib import suppress
+
+
+class RoughSink:
+    def __init__(self):
+        # The bodies that it acted on, whether or not it then answered.
+        self.received = []
+        self._random = random.Random(1)
+        self._ready = threading.Event()
+        self._thread = threading.Thread(target=lambda: asyncio.run(self._serve()))
+
+    def __enter__(self):
+        self._thread.start()
+        self._ready.wait()
+        return self
+
+    def __exit__(self, *_):
+        self._loop.call_soon_threadsafe(self._done.set)
+        self._thread.join()
+
+    async def _serve(self):
+        self._loop, self._done = asyncio.get_running_loop(), asyncio.Event()
+        server = await asyncio.start_server(self._talk, "127.0.0.1", 0, backlog=1024)
+        self.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/send"
+        self._ready.set()
+        await self._done.wait()
+        server.close()
+
+    async def _talk(self, reader, writer):
+        with suppress(asyncio.IncompleteReadError, asyncio.CancelledError, OSError):
+            while await self._answer(reader, writer):
+                pass
+        writer.transport.abort()
+
+    async def _answer(self, reader, writer):
+        head = await reader.readuntil(b"\r\n\r\n")
+        body = await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
+        [fate] = self._random.choices(["ok", "busy", "reset", "hang"], [975, 10, 10, 5])
+        if fate != "busy":
+            self.received.append(json.loads(body))
+        if fate == "hang":
+            await reader.read()
+        if fate in ("reset", "hang"):
+            return False
+        await asyncio.sleep(0.05)
+        writer.write(b"HTTP/1.1 %s\r\nContent-Length: 0\r\n\r\n" % (b"503 Busy" if fate == "busy" else b"200 OK"))
+        return True
