@@ -42,7 +42,7 @@ class Mail:
 
 
 class SmtpServer:
-    """`tls` is a server's SSLContext, offered by STARTTLS unless `implicit`. `login` is a (user, password) to demand."""
+    """`tls` is an SSLContext, offered by STARTTLS unless `implicit`. `login` is a (user, password) to demand."""
 
     def __init__(self, tls=None, implicit=False, login=None, smtputf8=True):
         self.mails = []

@@ -50,6 +50,11 @@ def basic_auth(user: str, password: str) -> str:
     return f"Basic {b64encode(f'{user}:{password}'.encode()).decode()}"
 
 
+def merged_headers(*layers: Mapping[str, str]) -> dict[str, str]:
+    """A later layer replaces an earlier one's header, in whatever case its name is written."""
+    return dict({name.lower(): (name, value) for layer in layers for name, value in layer.items()}.values())
+
+
 def header_fault(name: str, value: str) -> str | None:
     if not _HEADER_NAME.fullmatch(name):
         return "a header's name must be letters, digits and '-', with no space or colon"

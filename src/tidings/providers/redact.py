@@ -30,6 +30,15 @@ def redact(text: str, hidden: Iterable[str | None]) -> str:
     return line if len(line) <= MAX_DETAIL else f"{line[: MAX_DETAIL - 1]}…"
 
 
+def reveals(text: str, hidden: Iterable[str]) -> bool:
+    """Whether the text is a hidden value, or holds one that is too long to be there by chance."""
+    return any(
+        spelling == text or (len(spelling) >= _SHORTEST_PIECE and spelling in text)
+        for value in hidden
+        for spelling in _spellings(value)
+    )
+
+
 def _spellings(value: str) -> Iterator[str]:
     """A server may echo only the token of `Bearer token`, or a number without its plus, and may encode either."""
     pieces = [piece for piece in _SEPARATOR.split(value) if len(piece) >= _SHORTEST_PIECE]

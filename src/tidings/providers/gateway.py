@@ -1,0 +1,180 @@
+"""Any HTTP gateway for SMS or WhatsApp, described by settings alone."""
+
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlencode
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from tidings.model.outcomes import Message, Outcome, Result
+from tidings.model.strict import StrictModel
+from tidings.providers.base import ProviderContext, ProviderSettings
+from tidings.providers.exchange import json_bytes, merged_headers
+from tidings.providers.http import HttpProvider, HttpReply, HttpRequest, SecretHeaders, SecretUrl, SendFailure, classify
+from tidings.providers.payload import Payload, PayloadTemplate, as_text, envelope
+from tidings.providers.redact import reveals
+
+_CONTENT_TYPES = {"json": "application/json", "form": "application/x-www-form-urlencoded"}
+_LONGEST_ID = 200
+
+
+def _upper(given: Any) -> Any:
+    return given.upper() if isinstance(given, str) else given
+
+
+def _as_texts(given: Any) -> Any:
+    values = given if isinstance(given, list) else [given]
+    if not all(isinstance(value, str | int | float) for value in values):
+        raise ValueError("must be a text, a number, true or false, or a list of them")
+    return [as_text(value) for value in values]
+
+
+class Success(StrictModel):
+    """What a 2xx reply must also say. Letter case is ignored, and every condition that is stated must hold."""
+
+    field: str | None = Field(None, description="A field of the JSON reply, such as `messages.0.status`.")
+    equals: Annotated[list[str], BeforeValidator(_as_texts)] = Field(
+        default_factory=list, description="The value, or values, of the field or else of the whole reply."
+    )
+    starts_with: str | None = Field(None, description="How the field, or else the whole reply, begins.")
+    contains: str | None = Field(None, description="Text within the field, or else within the whole reply.")
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not (self.field or self.equals or self.starts_with or self.contains):
+            raise ValueError("needs field, equals, starts_with or contains, as in {field: result, equals: ok}")
+        return self
+
+    def holds(self, reply: HttpReply) -> bool:
+        value = reply.find(*self.field.split(".")) if self.field else reply.text
+        if not (self.equals or self.starts_with or self.contains):
+            return bool(value)
+        said = as_text(value).strip().casefold()
+        return (
+            (not self.equals or said in map(str.casefold, self.equals))
+            and said.startswith((self.starts_with or "").casefold())
+            and (self.contains or "").casefold() in said
+        )
+
+
+class GatewaySettings(ProviderSettings):
+    # Not the URL or the payload: gateways often want their password in one of them.
+    shown = frozenset({"method", "format", "success", "id_field", "error_field", "entity_id"})
+    editable = shown | {"url", "payload"}
+
+    url: SecretUrl | None = Field(None, description="Where to send. Leave it out to let administrators choose.")
+    method: Annotated[Literal["POST", "PUT", "GET"], BeforeValidator(_upper)] = Field(
+        "POST", description="With `GET`, the payload's fields go in the URL's query."
+    )
+    format: Literal["json", "form"] = Field("json", description="How the body of a `POST` or `PUT` is encoded.")
+    payload: Payload = Field(
+        None,
+        repr=False,
+        description='Replaces the standard envelope: a mapping, or text such as `{"to": {{to}}, "msg": {{text}}}`.',
+    )
+    headers: SecretHeaders = Field(default_factory=dict, description="Added to each request, such as `Authorization`.")
+    success: Success | None = Field(
+        None, description="What a 2xx reply must also say: `field`, and `equals`, `starts_with` or `contains`."
+    )
+    id_field: str | None = Field(None, description="Where a JSON reply holds the message's id, such as `data.0.id`.")
+    error_field: str | None = Field(None, description="Where a JSON reply explains a refusal.")
+    entity_id: str | None = Field(
+        None, description="India's DLT principal entity id, in quotes. Each text then needs its template id."
+    )
+    on_unknown: Literal["retry", "hold"] = Field("retry", description="What follows a send that may have left.")
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if self.url and "{{" in self.url.get_secret_value():
+            raise ValueError("url takes no placeholders; move those fields to payload, with method: GET")
+        if any("{{" in value.get_secret_value() for value in self.headers.values()):
+            raise ValueError("headers take no placeholders; the key already travels as Idempotency-Key")
+        if self.payload is None:
+            return self
+        template = PayloadTemplate(self.payload)
+        if isinstance(template.shape, list) and (self.method == "GET" or self.format == "form"):
+            raise ValueError("payload must be a mapping of fields, since a form or a query cannot be a list")
+        if isinstance(self.payload, str) and self.payload.lstrip()[0] not in "{[" and self.sends_json:
+            raise ValueError("payload is written as form fields; add format: form or method: GET, or write it as JSON")
+        if "entity_id" in template.names and not self.entity_id:
+            raise ValueError("payload uses {{entity_id}}; set entity_id")
+        if self.entity_id and not {"entity_id", "template_id"} <= template.names:
+            raise ValueError("entity_id is set, so payload must use {{entity_id}} and {{template_id}}")
+        return self
+
+    @property
+    def sends_json(self) -> bool:
+        return self.method != "GET" and self.format == "json"
+
+    def secret_values(self) -> list[str]:
+        literals = [] if self.payload is None else PayloadTemplate(self.payload).literals
+        return [*super().secret_values(), *(literal for literal in literals if any(map(str.isalnum, literal)))]
+
+
+class GatewayProvider(HttpProvider[GatewaySettings]):
+    """Sends each message to an HTTP gateway as JSON, a form or a query, and reads the reply as the settings say."""
+
+    settings_model = GatewaySettings
+    carries_key = True
+
+    def __init__(self, settings: GatewaySettings, context: ProviderContext) -> None:
+        super().__init__(settings, context)
+        self._template = None if settings.payload is None else PayloadTemplate(settings.payload)
+        self._secrets = settings.secret_values()
+        self._headers = merged_headers(
+            {} if settings.method == "GET" else {"Content-Type": _CONTENT_TYPES[settings.format]},
+            {name: value.get_secret_value() for name, value in settings.headers.items()},
+            {"Idempotency-Key": ""},
+        )
+
+    def build_request(self, message: Message) -> HttpRequest:
+        settings = self.settings
+        if settings.url is None:
+            raise SendFailure(Outcome(Result.ACCOUNT_FAULT, "the provider has no url; set one"))
+        payload = self._payload(message)
+        body, query = None, None
+        if settings.sends_json:
+            body = json_bytes(payload)
+        else:
+            fields = {name: as_text(value) for name, value in payload.items()}
+            if settings.method == "GET":
+                query = fields
+            else:
+                body = urlencode(fields, errors="replace").encode()
+        headers = {**self._headers, "Idempotency-Key": message.idempotency_key}
+        url = settings.url.get_secret_value()
+        return HttpRequest(settings.method, url, headers, body, query, needs_reply_body=settings.success is not None)
+
+    def _payload(self, message: Message) -> Any:
+        entity_id, template_id = self.settings.entity_id, message.content.template_id
+        # The gateway would accept such a text, and the mobile operator would then drop it unseen.
+        if entity_id and not template_id and message.channel == "sms":
+            raise SendFailure(Outcome(Result.PERMANENT, "this text has no DLT template id; add it under sms.template"))
+        if self._template:
+            return self._template.fill(message, entity_id)
+        if entity_id:
+            return {**envelope(message), "entity_id": entity_id, "template_id": template_id}
+        return envelope(message)
+
+    def read_reply(self, reply: HttpReply) -> Outcome:
+        settings = self.settings
+        if not reply.ok:
+            return classify(reply, _field(reply, settings.error_field))
+        if settings.success and not settings.success.holds(reply):
+            said = _field(reply, settings.error_field) or reply.text.strip() or "its reply was empty"
+            return Outcome(Result.PERMANENT, f"the gateway did not accept it: {said}")
+        return Outcome(Result.SENT, vendor_id=_field(reply, settings.id_field) or None)
+
+    async def attempt(self, message: Message) -> Outcome:
+        outcome = await super().attempt(message)
+        # The id is stored and shown, and `id_field` may point at anything that the gateway echoes.
+        found = outcome.vendor_id
+        if found and (
+            len(found) > _LONGEST_ID or not found.isprintable() or reveals(found, [*self._secrets, message.to])
+        ):
+            return replace(outcome, vendor_id=None)
+        return outcome
+
+
+def _field(reply: HttpReply, path: str | None) -> str:
+    return as_text(reply.find(*path.split("."))) if path else ""
