@@ -1,5 +1,183 @@
+"""Commands for a placement office. Three of them keep the names, lines and exit codes that its cron jobs know."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
 import typer
+from typer.core import TyperCommand
+
+from tidings.model.errors import Conflict, InvalidInput, TidingsError
+
+if TYPE_CHECKING:
+    from tidings.pipeline.runtime import Runtime
+
+PANEL = "Campus Placement Engine"
+ACTOR = "cli"
+Tenant = Annotated[str, typer.Option("--tenant")]
+Encoding = Annotated[str | None, typer.Option("--encoding")]
+Json = Annotated[bool, typer.Option("--json")]
+
+_SWITCHES = ("--dry-run", "--require-live")
+
+
+@contextmanager
+def opened() -> Iterator["Runtime"]:
+    from tidings.app import open_runtime
+    from tidings.settings.loading import load_settings
+
+    with closing(open_runtime(load_settings(None, Path()), Path())) as runtime:
+        yield runtime
+
+
+class _CronCommand(TyperCommand):
+    """A switch may be given a value, as in `--dry-run=1`, and a mistake in the arguments exits 1."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, list(_plain_switches(args)))
+        except typer.TyperException as error:
+            raise TidingsError(error.format_message()) from None
+
+
+def _plain_switches(args: list[str]) -> Iterator[str]:
+    for argument in args:
+        name, equals, value = argument.partition("=")
+        if not equals or name not in _SWITCHES:
+            yield argument
+        elif value.lower() in ("1", "true", "yes", "on"):
+            yield name
+        elif value.lower() not in ("0", "false", "no", "off"):
+            raise TidingsError(f"{name} takes 1 or 0, or no value")
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    group = typer.Typer(no_args_is_help=True, help="A placement office's settings, notices and export.")
+    for name, command in {"set": set_, "notify": notify, "resolve": resolve, "export": export}.items():
+        group.command(name)(command)
+    app.add_typer(group, name="campus", rich_help_panel=PANEL)
+    for cron_command in (deliver_notifications, certify_notifications, readiness):
+        app.command(cls=_CronCommand, rich_help_panel=PANEL)(cron_command)
+
+
+def set_(
+    settings: Annotated[list[str], typer.Argument(metavar="KEY=VALUE...|FILE", help="Pairs, or a key,value CSV file.")],
+    tenant: Tenant = "default",
+    encoding: Encoding = None,
+) -> None:
+    """Store notification settings. An empty value removes one."""
+    from tidings.campus import configuring
+
+    values: dict[str, str] = {}
+    warnings: list[str] = []
+    for argument in settings:
+        key, equals, value = argument.partition("=")
+        if equals and "/" not in key:
+            values[key.strip()] = value
+        elif argument in configuring.KEYS:
+            raise InvalidInput(f"write {argument}=VALUE, with no space around the '='")
+        else:
+            file = configuring.read_settings(argument, encoding)
+            values |= file.values
+            warnings += file.warnings
+    with opened() as runtime:
+        warnings += configuring.configure(runtime, tenant, values, ACTOR)
+    for warning in warnings:
+        typer.echo(f"Warning: {warning}", err=True)
+    typer.echo(f"Settings stored: {sum(value != configuring.PROTECTED for value in values.values())}")
+
+
+def notify(
+    file: Annotated[str, typer.Argument(help="JSON or JSON Lines; - is standard input.")],
+    tenant: Tenant = "default",
+    encoding: Encoding = None,
+    as_json: Json = False,
+) -> None:
+    """Store notices, and queue them on the channels that are on."""
+    import json
+
+    from tidings.campus import intake
+    from tidings.campus.notices import notices_in
+    from tidings.formats.source import open_text
+
+    with open_text(file, encoding) as text:
+        notices = notices_in(text)
+        with opened() as runtime:
+            report = intake.notify(runtime, tenant, notices)
+    said = f"Notices: {report.accepted} accepted, {report.duplicates} already known."
+    typer.echo(json.dumps(report.as_json()) if as_json else said)
+    if report.conflicts:
+        raise Conflict(report.about_conflicts())
+
+
+def resolve(
+    source_type: Annotated[str, typer.Argument(help="Such as wanted_alert.")],
+    source_id: int,
+    tenant: Tenant = "default",
+) -> None:
+    """Acknowledge the open notices of a source that has been dealt with."""
+    from tidings.campus import inbox
+
+    with opened() as runtime:
+        typer.echo(f"Acknowledged: {inbox.resolve(runtime, tenant, source_type, source_id, ACTOR)}")
+
+
+def export(
+    folder: Annotated[Path, typer.Argument(help="A new or empty folder.")],
+    tenant: Tenant = "default",
+    profile: Annotated[Literal["full"], typer.Option(hidden=True)] = "full",
+) -> None:
+    """Write notices, their deliveries and the masked settings as CSV."""
+    from tidings.campus.export import export as write_files
+
+    with opened() as runtime:
+        _print(f"{name}: {rows}" for name, rows in write_files(runtime, tenant, folder).items())
+
+
+def deliver_notifications(
+    channel: Annotated[str | None, typer.Option(help="Only this channel.")] = None,
+    limit: Annotated[int, typer.Option(help="At most this many, from 1 to 500.")] = 100,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List what is due, and send nothing.")] = False,
+) -> None:
+    """Send what is due, and print a line for each delivery."""
+    from tidings.campus.delivering import DeliveryRun
+    from tidings.pipeline import looping
+
+    run = DeliveryRun(channel, limit, dry_run)
+    with opened() as runtime:
+        if dry_run:
+            run.list_due(runtime)
+        else:
+            looping.run_until_signalled(run.as_pass(runtime))
+    _print(run.report())
+
+
+def certify_notifications(
+    channel: Annotated[str, typer.Option(help="sms or whatsapp.", show_default=False)] = "",
+    require_live: Annotated[bool, typer.Option("--require-live", help="Expect a real gateway to be set up.")] = False,
+    tenant: Tenant = "default",
+) -> None:
+    """Check a message gateway's settings without sending anything."""
+    from tidings.campus import preflight
+
+    if not (channel := channel.strip().lower()):
+        raise InvalidInput("name a channel: --channel=sms or --channel=whatsapp")
+    with opened() as runtime:
+        findings = preflight.certify(runtime, tenant, channel, live=require_live)
+    _print(findings)
+    if any(finding.level == "ERROR" for finding in findings):
+        raise TidingsError("the notification preflight failed; mend what the lines above name")
+    typer.echo(f"Notification preflight passed for {channel}.")
+
+
+def readiness(tenant: Tenant = "default") -> None:
+    """Warn of open notices, unsent deliveries and incomplete gateways."""
+    from tidings.campus import preflight
+
+    with opened() as runtime:
+        _print(preflight.readiness(runtime, tenant))
+
+
+def _print(lines: Iterable[object]) -> None:
+    typer.echo("\n".join(map(str, lines)))

@@ -1,0 +1,72 @@
+default_locale: en-IN
+timezone: Asia/Kolkata
+region: IN
+vars:
+  college: {en: Riverbend College, hi: रिवरबेंड कॉलेज, ta: ரிவர்பெண்ட் கல்லூரி}
+roles: [FLOOR]
+
+workflows:
+  drive:
+    data: [company, slot, room]
+    transitions:
+      - {action: SHORTLIST, to_state: SHORTLISTED}
+      - {action: CHANGE_SLOT, from_state: SHORTLISTED, to_state: SHORTLISTED}
+      - {action: WANT, from_state: SHORTLISTED, to_state: WANTED}
+      - {action: OFFER, from_state: WANTED, to_state: OFFERED}
+
+rules:
+  - id: shortlisted
+    when: {workflow: drive, action: SHORTLIST}
+    to: {participant: student}
+    channels: [sms, inapp]
+    template: shortlisted
+  - id: slot-changed
+    when: {workflow: drive, action: CHANGE_SLOT}
+    to: {participant: student}
+    channels: [sms, inapp]
+    template: slot-changed
+  - id: wanted-student
+    when: {workflow: drive, action: WANT}
+    to: {participant: student}
+    channels: [sms]
+    template: wanted
+    priority: urgent
+  - id: wanted-floor
+    when: {workflow: drive, action: WANT}
+    to: {role: FLOOR, scope: "company={{ company }}"}
+    channels: [sms, inapp]
+    template: find-student
+    priority: urgent
+  # The board is public, so it shows a roll number and never a name.
+  - id: wanted-board
+    when: {workflow: drive, action: WANT}
+    to: {person: lobby-board}
+    channels: [file]
+    template: board
+  - id: offer
+    when: {workflow: drive, action: OFFER}
+    to: {participant: student}
+    channels: [sms, inapp]
+    template: offer
+
+templates:
+  shortlisted:
+    en-IN: {body: "{{ recipient.name }}, {{ company }} has shortlisted you. Interview at {{ slot }}, room {{ room }}. {{ college }}"}
+    hi: {body: "{{ recipient.name }}, {{ company }} ने आपको चुना है। साक्षात्कार {{ slot }}, कमरा {{ room }}। {{ college }}"}
+    ta: {body: "{{ recipient.name }}, {{ company }} நேர்காணல்: {{ slot }}, அறை {{ room }}. {{ college }}"}
+  slot-changed:
+    en-IN: {body: "Your {{ company }} interview is now at {{ slot }}, room {{ room }}."}
+    hi: {body: "{{ company }} का साक्षात्कार अब {{ slot }} पर है, कमरा {{ room }}।"}
+    ta: {body: "{{ company }} நேர்காணல் புதிய நேரம்: {{ slot }}, அறை {{ room }}."}
+  wanted:
+    en-IN: {body: "{{ company }} is waiting for you in room {{ room }}. Please come now."}
+    hi: {body: "{{ company }} कमरा {{ room }} में आपकी प्रतीक्षा में है। तुरंत आएँ।"}
+    ta: {body: "{{ company }}: உடனே அறை {{ room }}க்கு வாருங்கள்."}
+  offer:
+    en-IN: {body: "Congratulations, {{ recipient.name }}! {{ company }} has made you an offer."}
+    hi: {body: "बधाई, {{ recipient.name }}! {{ company }} ने आपको नौकरी का प्रस्ताव दिया है।"}
+    ta: {body: "வாழ்த்துகள், {{ recipient.name }}! {{ company }} வேலை வழங்கியுள்ளது."}
+  find-student:
+    en-IN: {body: "Bring {{ participants.student.name }} ({{ participants.student.id }}) to room {{ room }} for {{ company }}."}
+  board:
+    en-IN: {body: "{{ participants.student.id }} to room {{ room }}"}
