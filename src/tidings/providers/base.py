@@ -77,6 +77,7 @@ class ProviderSettings(StrictModel):
     on_unknown: Literal["retry", "hold"] = Field("hold", description="What follows a send that may have left.")
     retry: RetryPolicy = Field(default_factory=RetryPolicy, description="`attempts`, `first` and `longest` wait.")
     egress: EgressPolicy | None = Field(None, description="Replaces the general egress policy.")
+    receipt_secret: SecretStr | None = Field(None, description="Signs receipts that are posted to `/v1/receipts/NAME`.")
 
     def secret_values(self) -> list[str]:
         """What must never be shown, nor be sent to a host that the operator did not name."""
