@@ -1,8 +1,12 @@
 """The `tidings` command. Its modules import their work inside each command, so that it starts quickly."""
 
+import io
 import sys
+from collections.abc import Sequence
+from typing import Annotated
 
 import typer
+from typer.models import CommandInfo, TyperInfo
 
 from tidings.cli import (
     access,
@@ -19,7 +23,16 @@ from tidings.cli import (
     starting,
     users,
 )
+from tidings.cli.output import note
 from tidings.model.errors import TidingsError
+
+_PANELS = {
+    "Getting started": (starting,),
+    "Rules and people": (rules, impact, people),
+    "Events and messages": (events, outbox),
+    "Running a service": (serving, operations, providers, access, users),
+    "Other systems": (digit, campus),
+}
 
 app = typer.Typer(
     name="tidings",
@@ -27,16 +40,45 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
 )
-for commands in (starting, rules, impact, events, people, outbox, serving, operations, providers, access, users):
-    commands.register(app)
-for commands in (digit, campus):
-    commands.register(app)
 
 
-def main() -> None:
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"tidings {version('tidings')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+def _register() -> None:
+    for panel, modules in _PANELS.items():
+        for module in modules:
+            module.register(app)
+        entries: list[CommandInfo | TyperInfo] = [*app.registered_commands, *app.registered_groups]
+        for entry in entries:
+            if not isinstance(entry.rich_help_panel, str):
+                entry.rich_help_panel = panel
+
+
+_register()
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        # Under cron, or redirected on Windows, the default encoding cannot hold most people's names.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        app()
+        app(arguments, prog_name="tidings")
     except TidingsError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        note(f"Error: {error}")
         sys.exit(1)

@@ -1,0 +1,70 @@
+"""The options that commands share, and the way to the store."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+if TYPE_CHECKING:
+    from tidings.pipeline.runtime import Runtime
+
+T = TypeVar("T")
+
+
+def parsed(parse: Callable[[str], T], text: str) -> T:
+    """A value that does not parse is a mistake of usage, which exits 2."""
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def tenant_name(text: str) -> str:
+    from tidings.model.names import checked_tenant
+
+    return parsed(checked_tenant, text)
+
+
+def exact_moment(text: str) -> datetime:
+    from tidings.model.time import parse_moment
+
+    return parsed(parse_moment, text)
+
+
+def past_moment(text: str) -> datetime:
+    """A time with its zone, or a duration that is counted back from now."""
+    from tidings.model.time import SystemClock, parse_duration, to_datetime
+
+    if text[:4].isdigit() and text[4:5] == "-":
+        return exact_moment(text)
+    return to_datetime(SystemClock().now()) - parsed(parse_duration, text)
+
+
+Tenant = Annotated[str, typer.Option("--tenant", parser=tenant_name, metavar="NAME", help="Such as pb.amritsar.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")]
+Encoding = Annotated[
+    str | None, typer.Option("--encoding", metavar="NAME", help="The file's encoding if not UTF-8, such as cp1252.")
+]
+
+
+def actor() -> str:
+    """Who the audit trail says made a change."""
+    user = os.environ.get("SUDO_USER") or os.environ.get("USER") or os.environ.get("USERNAME")
+    return f"cli:{user}" if user else "cli"
+
+
+@contextmanager
+def opened(log_level: str = "error") -> Iterator["Runtime"]:
+    """The store and providers that the settings of the working folder name."""
+    from tidings import logs
+    from tidings.app import open_runtime
+    from tidings.settings.loading import load_settings
+
+    logs.configure(log_level)
+    with closing(open_runtime(load_settings(None, Path()), Path())) as runtime:
+        yield runtime
