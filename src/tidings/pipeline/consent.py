@@ -1,20 +1,39 @@
-"""Whether a person agrees to a channel."""
+"""Whether a person agrees to a channel: how decisions are filed, and which of them counts."""
 
+import re
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from tidings.model.names import is_within
-from tidings.model.privacy import keyed_hash
-from tidings.model.tokens import sign
+from tidings.model.privacy import hashed_id, keyed_hash
+from tidings.model.time import Millis
+from tidings.model.tokens import sign, verify
 from tidings.pipeline.runtime import Runtime
 from tidings.store import consents
 from tidings.store.consents import Decision
 from tidings.store.outbox import Claim
 
-PREFERENCES_PURPOSE = "preferences"
 # The tenant of a STOP sent to a provider that serves everyone.
 EVERY_TENANT = ""
+
+_PREFERENCES_PURPOSE = "preferences"
+_MAY_BE_AN_ADDRESS = re.compile(r".*@.*|[+\d ().-]+")
+_DAY = 86_400_000
+
+
+class PreferencesLink(NamedTuple):
+    tenant: str
+    person: str
+    # The channel of the message that carried the link, which one click stops.
+    channel: str | None
+    issued_at: Millis
+
+
+def person_subject(secret: bytes, person: str) -> str:
+    """How a person's decision is filed. A number is hashed in the log only while it is their phone; here, always."""
+    return hashed_id(secret, person) if _MAY_BE_AN_ADDRESS.fullmatch(person) else person
 
 
 def address_subject(secret: bytes, address: str) -> str:
@@ -31,9 +50,9 @@ def record_for_address(
     consents.record(connection, [Decision(subject, tenant, channel, granted, how, now) for tenant in tenants])
 
 
-def latest(decisions: Iterable[Decision], tenant: str, person: str, channel: str) -> Decision | None:
-    """Of decisions by a person and from their address, the last that applies."""
-    applying = [
+def applying(decisions: Iterable[Decision], tenant: str, person: str, channel: str) -> list[Decision]:
+    """Of decisions under a person's subject and their address's, those that bear on this tenant and channel."""
+    return [
         decision
         for decision in decisions
         if decision.channel == channel
@@ -43,29 +62,41 @@ def latest(decisions: Iterable[Decision], tenant: str, person: str, channel: str
             else decision.tenant == EVERY_TENANT or is_within(tenant, decision.tenant)
         )
     ]
-    return applying[-1] if applying else None
 
 
 def decided(runtime: Runtime, connection: Connection, claims: Sequence[Claim]) -> dict[int, bool]:
-    """For each claim whose recipient has said yes or no, which."""
+    """For each claim whose recipient has said yes or no, which they said last."""
     if not claims or not consents.any_recorded(connection):
         return {}
-    subjects = {claim.id: (claim.recipient, address_subject(runtime.secret, claim.address or "")) for claim in claims}
+    secret = runtime.secret
+    subjects = {
+        claim.id: (person_subject(secret, claim.recipient), address_subject(secret, claim.address or ""))
+        for claim in claims
+    }
     by_subject: dict[str, list[tuple[int, Decision]]] = {}
     everyone = {subject for pair in subjects.values() for subject in pair}
     for order, decision in enumerate(consents.about(connection, everyone)):
         by_subject.setdefault(decision.subject, []).append((order, decision))
     answers = {}
     for claim in claims:
-        theirs = sorted(entry for subject in subjects[claim.id] for entry in by_subject.get(subject, []))
-        if last := latest((decision for _, decision in theirs), claim.tenant, claim.recipient, claim.channel):
-            answers[claim.id] = last.granted
+        person, address = subjects[claim.id]
+        theirs = sorted(by_subject.get(person, []) + by_subject.get(address, []))
+        if said := applying((decision for _, decision in theirs), claim.tenant, person, claim.channel):
+            answers[claim.id] = said[-1].granted
     return answers
 
 
-def preferences_url(runtime: Runtime, tenant: str, person: str, channel: str) -> str | None:
+def preferences_url(runtime: Runtime, tenant: str, person: str, channel: str | None) -> str | None:
     """The person's own page. The link never runs out, since people unsubscribe from old mail."""
     if runtime.settings.public_url is None:
         return None
-    token = sign(runtime.secret, PREFERENCES_PURPOSE, [tenant, person, channel])
+    token = sign(runtime.secret, _PREFERENCES_PURPOSE, [tenant, person, channel, runtime.now() // _DAY])
     return f"{runtime.settings.public_url}/preferences/{token}"
+
+
+def read_preferences_link(runtime: Runtime, token: str) -> PreferencesLink | None:
+    claims = verify(runtime.secret, _PREFERENCES_PURPOSE, token, runtime.now())
+    if claims is None:
+        return None
+    tenant, person, channel, day = claims
+    return PreferencesLink(tenant, person, channel, day * _DAY)

@@ -15,8 +15,9 @@ from tidings.pipeline.failures import log_failure
 from tidings.pipeline.outcomes import announce
 from tidings.pipeline.runtime import Runtime
 from tidings.pipeline.verdicts import printable
-from tidings.store import receipts
-from tidings.store.receipts import FollowUp
+from tidings.store import consents, receipts
+from tidings.store.consents import Decision
+from tidings.store.receipts import FollowUp, Match
 
 # A receipt that names no delivery after this long is about somebody else's message.
 UNMATCHED_LIFE = 3_600_000
@@ -38,11 +39,8 @@ def match_waiting(runtime: Runtime, connection: Connection, after: int = 0) -> N
         found = [match._replace(detail=mask(match.detail or "", [match.address])) for match in found]
         announce(runtime, connection, receipts.apply(connection, found, runtime.now()))
         for match in found:
-            if match.opted_out and match.address and match.provider in runtime.providers:
-                how = f"reported by {match.provider}"
-                consent.record_for_address(
-                    runtime, connection, match.provider, match.channel, match.address, False, how
-                )
+            if match.opted_out:
+                _opt_out(runtime, connection, match)
 
 
 async def follow_up(runtime: Runtime) -> int:
@@ -52,6 +50,16 @@ async def follow_up(runtime: Runtime) -> int:
         answers = await asyncio.gather(*(_ask(runtime, one) for one in due))
         await asyncio.to_thread(_record_answers, runtime, list(zip(due, answers, strict=True)))
     return len(due)
+
+
+def _opt_out(runtime: Runtime, connection: Connection, match: Match) -> None:
+    how = f"reported by {match.provider}"
+    if match.address and match.provider in runtime.providers:
+        consent.record_for_address(runtime, connection, match.provider, match.channel, match.address, False, how)
+    else:
+        # The address has been erased, or the provider removed, since the message went.
+        subject = consent.person_subject(runtime.secret, match.recipient)
+        consents.record(connection, [Decision(subject, match.tenant, match.channel, False, how, runtime.now())])
 
 
 def _storable(receipt: Receipt) -> Receipt:

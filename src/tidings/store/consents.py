@@ -7,9 +7,10 @@ from sqlalchemy import Connection, select, text
 
 from tidings.model.time import Millis
 from tidings.store import bulk
-from tidings.store.tables import consents
+from tidings.store.tables import consents, deliveries, messages
 
 _ANY = text("SELECT 1 FROM tidings_consents LIMIT 1")
+_RECENT = 200
 
 
 class Decision(NamedTuple):
@@ -32,5 +33,21 @@ def any_recorded(connection: Connection) -> bool:
 def about(connection: Connection, subjects: Collection[str]) -> list[Decision]:
     """Oldest first, in every tenant."""
     query = select(*(consents.c[name] for name in Decision._fields))
-    query = query.where(bulk.among(connection, consents.c.subject, subjects)).order_by(consents.c.id)
-    return [Decision._make(row) for row in connection.execute(query)]
+    query = query.where(bulk.among(connection, consents.c.subject, subjects))
+    return [Decision._make(row) for row in connection.execute(query.order_by(consents.c.decided_at, consents.c.id))]
+
+
+def was_addressed(connection: Connection, tenant: str, recipient: str) -> bool:
+    theirs = select(deliveries.c.id).filter_by(tenant=tenant, recipient=recipient)
+    return connection.scalar(theirs.limit(1)) is not None
+
+
+def recent_addresses(connection: Connection, tenant: str, recipient: str) -> list[tuple[str, str]]:
+    """The channel and address of the recipient's latest messages that are still kept, oldest first."""
+    latest = select(deliveries.c.id, deliveries.c.channel).filter_by(tenant=tenant, recipient=recipient)
+    recent = latest.order_by(deliveries.c.id.desc()).limit(_RECENT).subquery()
+    query = select(recent.c.channel, messages.c.address).join_from(
+        recent, messages, messages.c.delivery_id == recent.c.id
+    )
+    rows = connection.execute(query.where(messages.c.address.is_not(None)).order_by(recent.c.id))
+    return [(row.channel, row.address) for row in rows]

@@ -20,6 +20,8 @@ class Match(NamedTuple):
     provider: str
     channel: str
     address: str | None
+    tenant: str
+    recipient: str
 
 
 class FollowUp(NamedTuple):
@@ -34,7 +36,7 @@ _COLUMNS = ("provider", "idempotency_key", "vendor_id", "delivered", "opted_out"
 # A provider's receipts reach only its own deliveries. One still being sent waits for its claim to end.
 _MATCHES = text(
     " UNION ".join(
-        "SELECT r.id, r.delivered, r.opted_out, r.detail, d.id, d.provider, d.channel, m.address"
+        "SELECT r.id, r.delivered, r.opted_out, r.detail, d.id, d.provider, d.channel, m.address, d.tenant, d.recipient"
         " FROM tidings_receipts r CROSS JOIN tidings_deliveries d"
         " LEFT JOIN tidings_messages m ON m.delivery_id = d.id"
         f" WHERE r.id > :after AND d.{name} = r.{name} AND d.{name} IS NOT NULL AND d.provider = r.provider"
