@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from tidings import applying
 from tidings.app import open_runtime
+from tidings.campus.api import Campus
 from tidings.formats.events_file import parse_event
 from tidings.formats.people_file import normalized, read_people
 from tidings.model.deliveries import Status
@@ -151,6 +152,10 @@ class Tidings:
     def cancel(self, reference: str, *, tenant: str = DEFAULT_TENANT) -> int:
         """Cancels a case's waiting messages and reminders, and returns how many."""
         return by_hand.cancel(self._runtime, Selection(tenant=_tenant(tenant), reference=reference), _ACTOR)
+
+    def campus(self, tenant: str = DEFAULT_TENANT) -> Campus:
+        """A placement office's notices, inbox and settings."""
+        return Campus(self._runtime, _tenant(tenant), _ACTOR)
 
 
 def _event(given: EventLike) -> Event:

@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from tidings import Tidings, app, cli
-from tidings.campus.api import Campus
 from tidings.model.time import ManualClock
 
 WANTED = {
@@ -73,7 +72,7 @@ class Office:
             self.tidings.close()
 
     def tenant(self, name):
-        return Campus(self.runtime, name, "test")
+        return self.tidings.campus(name)
 
     def env(self, **variables):
         for name, value in variables.items():

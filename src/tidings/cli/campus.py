@@ -1,34 +1,19 @@
 """Commands for a placement office. Three of them keep the names, lines and exit codes that its cron jobs know."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from typer.core import TyperCommand
 
+from tidings.cli.common import Encoding, Json, Tenant, actor, opened
+from tidings.cli.output import print_json, say, warn
 from tidings.model.errors import Conflict, InvalidInput, TidingsError
 
-if TYPE_CHECKING:
-    from tidings.pipeline.runtime import Runtime
-
 PANEL = "Campus Placement Engine"
-ACTOR = "cli"
-Tenant = Annotated[str, typer.Option("--tenant")]
-Encoding = Annotated[str | None, typer.Option("--encoding")]
-Json = Annotated[bool, typer.Option("--json")]
 
 _SWITCHES = ("--dry-run", "--require-live")
-
-
-@contextmanager
-def opened() -> Iterator["Runtime"]:
-    from tidings.app import open_runtime
-    from tidings.settings.loading import load_settings
-
-    with closing(open_runtime(load_settings(None, Path()), Path())) as runtime:
-        yield runtime
 
 
 class _CronCommand(TyperCommand):
@@ -54,8 +39,9 @@ def _plain_switches(args: list[str]) -> Iterator[str]:
 
 def register(app: typer.Typer) -> None:
     group = typer.Typer(no_args_is_help=True, help="A placement office's settings, notices and export.")
-    for name, command in {"set": set_, "notify": notify, "resolve": resolve, "export": export}.items():
-        group.command(name)(command)
+    group.command("set")(set_)
+    for command in (notify, resolve, export):
+        group.command()(command)
     app.add_typer(group, name="campus", rich_help_panel=PANEL)
     for cron_command in (deliver_notifications, certify_notifications, readiness):
         app.command(cls=_CronCommand, rich_help_panel=PANEL)(cron_command)
@@ -68,6 +54,7 @@ def set_(
 ) -> None:
     """Store notification settings. An empty value removes one."""
     from tidings.campus import configuring
+    from tidings.campus.settings import KEYS
 
     values: dict[str, str] = {}
     warnings: list[str] = []
@@ -75,16 +62,16 @@ def set_(
         key, equals, value = argument.partition("=")
         if equals and "/" not in key:
             values[key.strip()] = value
-        elif argument in configuring.KEYS:
+        elif argument in KEYS:
             raise InvalidInput(f"write {argument}=VALUE, with no space around the '='")
         else:
             file = configuring.read_settings(argument, encoding)
             values |= file.values
             warnings += file.warnings
     with opened() as runtime:
-        warnings += configuring.configure(runtime, tenant, values, ACTOR)
+        warnings += configuring.configure(runtime, tenant, values, actor())
     for warning in warnings:
-        typer.echo(f"Warning: {warning}", err=True)
+        warn(warning)
     typer.echo(f"Settings stored: {sum(value != configuring.PROTECTED for value in values.values())}")
 
 
@@ -95,8 +82,6 @@ def notify(
     as_json: Json = False,
 ) -> None:
     """Store notices, and queue them on the channels that are on."""
-    import json
-
     from tidings.campus import intake
     from tidings.campus.notices import notices_in
     from tidings.formats.source import open_text
@@ -105,8 +90,10 @@ def notify(
         notices = notices_in(text)
         with opened() as runtime:
             report = intake.notify(runtime, tenant, notices)
-    said = f"Notices: {report.accepted} accepted, {report.duplicates} already known."
-    typer.echo(json.dumps(report.as_json()) if as_json else said)
+    if as_json:
+        print_json(report.as_json())
+    else:
+        say(f"Notices: {report.accepted} accepted, {report.duplicates} already known.")
     if report.conflicts:
         raise Conflict(report.about_conflicts())
 
@@ -120,7 +107,7 @@ def resolve(
     from tidings.campus import inbox
 
     with opened() as runtime:
-        typer.echo(f"Acknowledged: {inbox.resolve(runtime, tenant, source_type, source_id, ACTOR)}")
+        typer.echo(f"Acknowledged: {inbox.resolve(runtime, tenant, source_type, source_id, actor())}")
 
 
 def export(

@@ -132,7 +132,7 @@ class Claims:
         for one in ended:
             if one.outcome and one.outcome.result is not Result.SENT:
                 self._heed(connection, one, one.outcome, now)
-        if runtime.providers[self._name].reports_receipts:
+        if runtime.providers[self._name].reports_receipts or self._settings.receipt_secret:
             receipts.match_waiting(runtime, connection)
 
     def _heed(self, connection: Connection, ended: Ended, outcome: Outcome, now: Millis) -> None:

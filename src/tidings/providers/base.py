@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from base64 import b64decode
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -9,7 +10,7 @@ from pathlib import Path
 from random import uniform
 from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, IPvAnyNetwork, PlainSerializer, SecretStr
+from pydantic import AfterValidator, BeforeValidator, Field, IPvAnyNetwork, PlainSerializer, SecretStr
 
 from tidings.model.errors import TidingsError
 from tidings.model.names import Tenant
@@ -17,6 +18,8 @@ from tidings.model.outcomes import ChatLink, ConsentChange, Message, Outcome, Re
 from tidings.model.strict import StrictModel
 from tidings.model.time import Clock, Duration, SystemClock, format_duration, parse_duration
 from tidings.rules.schema import ChannelName
+
+_SHORTEST_KEY = 16
 
 
 class EgressPolicy(StrictModel):
@@ -56,6 +59,21 @@ class RetryPolicy(StrictModel):
     longest: Duration = timedelta(hours=1)
 
 
+def _checked_secret(given: SecretStr) -> SecretStr:
+    secret = given.get_secret_value().strip()
+    encoded = secret.removeprefix("whsec_").rstrip("=")
+    try:
+        key = b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
+    except ValueError:
+        key = b""
+    if len(key) < _SHORTEST_KEY:
+        raise ValueError(f"must be whsec_ and {_SHORTEST_KEY} or more bytes in base64, as from openssl rand -base64 32")
+    return SecretStr(secret)
+
+
+SigningSecret = Annotated[SecretStr, AfterValidator(_checked_secret)]
+
+
 class ProviderSettings(StrictModel):
     """What every provider has. A secret is a `SecretStr`, so that it cannot be shown by accident."""
 
@@ -77,7 +95,9 @@ class ProviderSettings(StrictModel):
     on_unknown: Literal["retry", "hold"] = Field("hold", description="What follows a send that may have left.")
     retry: RetryPolicy = Field(default_factory=RetryPolicy, description="`attempts`, `first` and `longest` wait.")
     egress: EgressPolicy | None = Field(None, description="Replaces the general egress policy.")
-    receipt_secret: SecretStr | None = Field(None, description="Signs receipts that are posted to `/v1/receipts/NAME`.")
+    receipt_secret: SigningSecret | None = Field(
+        None, description="Signs receipts that are posted to `/v1/receipts/NAME`."
+    )
 
     def secret_values(self) -> list[str]:
         """What must never be shown, nor be sent to a host that the operator did not name."""
@@ -132,6 +152,8 @@ class CallbackNews:
     items: Sequence[Receipt | ConsentChange | ChatLink] = ()
     reply: str = ""
     content_type: str = "text/plain"
+    # Replaces `reply` if a link's token is spent or out of date.
+    reply_if_link_refused: str | None = None
 
 
 class BadSignature(TidingsError):
@@ -185,6 +207,10 @@ class Provider(ABC, Generic[SettingsT]):
     def read_callback(self, callback: Callback) -> CallbackNews:
         """What a callback says, once its signature holds."""
         raise BadSignature("this provider takes no callbacks")
+
+    def chat_link(self, token: str) -> str | None:
+        """The link that opens a chat with us and sends the token back as a `ChatLink`."""
+        return None
 
     async def follow_up(self, idempotency_key: str, vendor_id: str | None) -> Receipt | Literal["pending", "done"]:
         """Asks the vendor what became of a message: `pending` to ask again, `done` if there is no more to learn."""

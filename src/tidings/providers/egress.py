@@ -39,6 +39,8 @@ class EgressRefused(TidingsError):
 class Guard(Protocol):
     """The part of the policy that can differ. Guards that compare equal share connections, so one must be hashable."""
 
+    def __hash__(self) -> int: ...
+
     def check_scheme(self, scheme: str, host: str) -> None:
         """Raises `EgressRefused` unless the host may be spoken to over `http` or `https`."""
 

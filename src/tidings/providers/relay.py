@@ -3,7 +3,7 @@
 import asyncio
 import ssl
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -39,16 +39,17 @@ class Relay:
         self._new_client = new_client
         self._idle: list[_Connection] = []
 
-    async def send(self, sender: str, recipient: str, mail: bytes, seconds: float) -> Outcome:
+    async def send(self, sender: str, recipients: Sequence[str], mail: bytes, seconds: float) -> Outcome:
         """The detail may quote the server, and with it an address."""
         connection = None
         may_have_left = False
+        needs_utf8 = not (mail.isascii() and all(recipient.isascii() for recipient in recipients))
         try:
             async with asyncio.timeout(seconds):
-                connection = await self._begin(sender, needs_utf8=not (recipient.isascii() and mail.isascii()))
+                connection = await self._begin(sender, needs_utf8)
                 if connection is None:
                     return Outcome(Result.PERMANENT, "an address is not ASCII, and the server does not offer SMTPUTF8")
-                await connection.client.rcpt(recipient, encoding="utf-8")
+                refused = await _name_recipients(connection.client, recipients)
                 may_have_left = True
                 await connection.client.data(mail)
         except BaseException as error:
@@ -60,7 +61,7 @@ class Relay:
                 raise
             return _outcome_of(error, may_have_left)
         self._keep(connection, needs_reset=False)
-        return Outcome(Result.SENT)
+        return Outcome(Result.SENT, f"the server refused {refused} of {len(recipients)} recipients" if refused else "")
 
     async def _begin(self, sender: str, needs_utf8: bool) -> _Connection | None:
         """Goes as far as MAIL. Nothing has left by then, so a kept connection that has died is simply replaced."""
@@ -99,6 +100,19 @@ class Relay:
         await asyncio.gather(*(connection.client.quit(timeout=2) for connection in idle), return_exceptions=True)
         for connection in idle:
             connection.client.close()
+
+
+async def _name_recipients(client: SMTP, recipients: Sequence[str]) -> int:
+    """Returns how many were refused for good. A refusal for now holds the mail for all, or that one would miss it."""
+    refused = 0
+    for recipient in recipients:
+        try:
+            await client.rcpt(recipient, encoding="utf-8")
+        except SMTPRecipientRefused as refusal:
+            refused += 1
+            if refusal.code < 500 or refused == len(recipients):
+                raise
+    return refused
 
 
 def _outcome_of(error: BaseException, may_have_left: bool) -> Outcome:

@@ -110,14 +110,14 @@ class SmtpProvider(Provider[SmtpSettings]):
         addresses = [message.to, message.to.rpartition("@")[0], settings.username]
         return replace(outcome, detail=redact(outcome.detail, [*addresses, settings.host, *settings.secret_values()]))
 
-    def _prepare(self, message: Message) -> tuple[str, str, bytes]:
+    def _prepare(self, message: Message) -> tuple[str, list[str], bytes]:
         try:
             recipient = checked_address(message.to)
         except ValueError:
             raise SendFailure(Outcome(Result.PERMANENT, "the recipient's address is not one email address")) from None
         sender = self.sender(message)
         mail = compose(sender, {"To": Mailbox(recipient), **self.headers(message)}, message.content)
-        return sender.address, recipient, mail
+        return sender.address, [recipient], mail
 
     def _new_client(self) -> SMTP:
         settings = self.settings

@@ -1,38 +1,23 @@
 """Messages as JSON posted to a URL, optionally signed by Standard Webhooks."""
 
-from base64 import b64decode
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import AfterValidator, Field, SecretStr
+from pydantic import Field
 from standardwebhooks import Webhook
 
 from tidings.model.outcomes import Message, Outcome, Result
 from tidings.model.time import to_datetime
-from tidings.providers.base import ProviderSettings
+from tidings.providers.base import ProviderSettings, SigningSecret
 from tidings.providers.exchange import json_bytes, merged_headers
 from tidings.providers.http import HttpProvider, HttpRequest, SecretHeaders, SecretUrl, SendFailure
 from tidings.providers.payload import envelope
-
-_SHORTEST_KEY = 16
-
-
-def _checked_secret(given: SecretStr) -> SecretStr:
-    secret = given.get_secret_value().strip()
-    encoded = secret.removeprefix("whsec_").rstrip("=")
-    try:
-        key = b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
-    except ValueError:
-        key = b""
-    if len(key) < _SHORTEST_KEY:
-        raise ValueError(f"must be whsec_ and {_SHORTEST_KEY} or more bytes in base64, as from openssl rand -base64 32")
-    return SecretStr(secret)
 
 
 class WebhookSettings(ProviderSettings):
     editable = frozenset({"url"})
 
     url: SecretUrl | None = Field(None, description="Where to post. Leave it out to let administrators choose.")
-    secret: Annotated[SecretStr, AfterValidator(_checked_secret)] | None = Field(
+    secret: SigningSecret | None = Field(
         None, description="Signs each request by Standard Webhooks: `whsec_` and a key in base64."
     )
     headers: SecretHeaders = Field(default_factory=dict, description="Added to each request, such as `Authorization`.")
