@@ -1,1 +1,107 @@
-"""`serve` and `worker`."""
+"""The API, the console and a worker in one process."""
+
+import socket
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import uvicorn
+from fastapi import FastAPI
+
+from tidings.api.app import create_api, prefix_of
+from tidings.console import site
+from tidings.kafka.service import intake_for
+from tidings.model.errors import Unavailable
+from tidings.pipeline import looping
+from tidings.pipeline.runtime import Runtime
+from tidings.pipeline.together import Together
+from tidings.pipeline.worker import Worker
+
+LOOPBACK = ("127.0.0.1", "::1")
+# For requests under way when the service is told to stop. Sends in flight have their providers' own deadlines.
+_DRAIN_SECONDS = 10
+# Longer than a proxy keeps an idle connection, or it would now and then send a request into one that is closing.
+_KEEP_ALIVE_SECONDS = 75
+
+
+def create_app(runtime: Runtime) -> FastAPI:
+    app = create_api(runtime)
+    site.install(app, runtime)
+    return app
+
+
+class Server(Together):
+    """It holds its port from the start, so that a port in use is an error before anything runs. Port 0 is any."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        host: str = "127.0.0.1",
+        port: int = 8000,
+        *,
+        worker: bool = True,
+        trusted_proxies: Sequence[str] = LOOPBACK,
+    ) -> None:
+        self.app = create_app(runtime)
+        background = [Worker(runtime), intake_for(runtime)] if worker else []
+        listener = _listen(host, port)
+        super().__init__([_Http(self.app, listener, trusted_proxies), *background])
+        shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
+        self.url = f"http://{shown}:{listener.getsockname()[1]}{prefix_of(runtime)}"
+
+
+def serve(
+    runtime: Runtime,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    *,
+    worker: bool = True,
+    trusted_proxies: Sequence[str] = LOOPBACK,
+    on_ready: Callable[[str], None] | None = None,
+) -> None:
+    """Runs until SIGTERM or Ctrl-C, then drains. `on_ready` is given the local address."""
+    server = Server(runtime, host, port, worker=worker, trusted_proxies=trusted_proxies)
+    public = runtime.settings.public_url
+    print(f"Tidings is at {server.url}" + (f", and for others at {public}" if public else ""), flush=True)
+    if link := site.first_run_link(runtime, public or server.url):
+        print(f"Create the first administrator at {link}", flush=True)
+    if on_ready:
+        on_ready(server.url)
+    looping.run_until_signalled(server)
+
+
+class _Http(uvicorn.Server):
+    def __init__(self, app: FastAPI, listener: socket.socket, trusted_proxies: Sequence[str]) -> None:
+        config = uvicorn.Config(
+            app,
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            forwarded_allow_ips=list(trusted_proxies),
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_DRAIN_SECONDS,
+        )
+        super().__init__(config)
+        self._listener = listener
+
+    async def run(self) -> None:  # type: ignore[override]
+        await self.serve([self._listener])
+
+    def stop(self) -> None:
+        self.should_exit = True
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """They are for the whole process to handle."""
+        yield
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, TypeError) as error:
+        cause = getattr(error, "strerror", None) or "that is not a host name"
+        cause = cause.partition(" (while")[0].lower()
+        raise Unavailable(
+            f"cannot listen on {host!r}, port {port}: {cause}. Choose another --host or --port."
+        ) from None

@@ -1,5 +1,79 @@
+"""`keys`."""
+
+from typing import Annotated
+
 import typer
+
+from tidings.cli.common import Json, Tenant, actor, opened, tenant_name
+from tidings.cli.output import moment, note, print_json, print_table, say
+
+group = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
+
+Name = Annotated[str, typer.Argument(help="Whose key it is, such as complaints-portal.")]
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.add_typer(group, name="keys")
+
+
+def _role(text: str) -> str:
+    from tidings.pipeline.access import Role
+
+    if text.lower() not in list(Role):
+        raise typer.BadParameter(f"choose from {', '.join(Role)}")
+    return text.lower()
+
+
+@group.command()
+def create(
+    name: Name,
+    role: Annotated[str, typer.Option("--role", parser=_role, metavar="ROLE", help="sender, viewer, editor or admin.")],
+    tenant: Tenant = "default",
+    json: Json = False,
+) -> None:
+    """Print a new key. It holds its role in the tenant and its children, and is shown only this once."""
+    from tidings.pipeline import access
+
+    with opened() as runtime:
+        key = access.create_key(runtime, tenant, name, access.Role(role), actor())
+    if json:
+        print_json({"key": key, "name": name.strip(), "role": role, "tenant": tenant})
+    else:
+        say(key)
+        note(f"That key has the role {role} in the tenant {tenant}. Keep it now: it cannot be shown again.")
+
+
+@group.command("list")
+def list_(
+    tenant: Annotated[
+        str | None, typer.Option("--tenant", parser=tenant_name, metavar="NAME", help="By default, every tenant.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """List keys by name, revoked ones included."""
+    from tidings.pipeline import access
+
+    with opened() as runtime:
+        keys = access.list_keys(runtime, tenant)
+    if json:
+        for key in keys:
+            print_json(key.as_json())
+        return
+    print_table(
+        ("name", "role", "tenant", "created", "revoked"),
+        [(k.name, k.role, k.tenant, moment(k.created_at), k.revoked_at and moment(k.revoked_at)) for k in keys],
+        empty="No keys yet. Make one with `tidings keys create NAME --role sender`.",
+    )
+
+
+@group.command()
+def revoke(name: Name, tenant: Tenant = "default", json: Json = False) -> None:
+    """End a key. Running services refuse it within two seconds."""
+    from tidings.pipeline import access
+
+    with opened() as runtime:
+        access.revoke_key(runtime, tenant, name, actor())
+    if json:
+        print_json({"revoked": name, "tenant": tenant})
+    else:
+        say(f"Revoked {name}.")

@@ -1,0 +1,168 @@
+"""What a route asks for: the runtime, an authorised caller, a bounded body.
+
+A route must say who may use it, or it is refused to all. It takes a caller (`Sending`, `Reading`...), or lists `OPEN`
+or `CHECKS_ITS_OWN` among its dependencies or its router's.
+"""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Depends, FastAPI, Request
+from fastapi.dependencies.models import Dependant
+from fastapi.routing import RouteContext, iter_route_contexts
+from pydantic import BaseModel, ValidationError
+from starlette.requests import ClientDisconnect
+
+from tidings.api.keyring import Keyring
+from tidings.api.problems import Refusal
+from tidings.formats.json_values import parse_json
+from tidings.model.errors import InvalidInput, Problem
+from tidings.model.privacy import mask
+from tidings.model.strict import problems_of
+from tidings.pipeline.access import Caller, Permission
+from tidings.pipeline.runtime import Runtime
+
+ModelT = TypeVar("ModelT", bound=BaseModel)
+
+MEGABYTE = 1024 * 1024
+_BODY_SECONDS = 60
+
+
+async def runtime_of(request: Request) -> Runtime:
+    runtime: Runtime = request.app.state.runtime
+    return runtime
+
+
+class Guard:
+    """A dependency that says who may use a route."""
+
+
+@dataclass(frozen=True)
+class Needs(Guard):
+    """Gives the holder of a key whose role has the permission, narrowed to `?tenant=` if the request names one."""
+
+    permission: Permission
+
+    async def __call__(self, request: Request) -> Caller:
+        keyring: Keyring = request.app.state.keyring
+        key = bearer_of(request)
+        caller = await keyring.caller(key) if key else None
+        if caller is None:
+            advice = "the key is not known, or was revoked" if key else "send a key as `Authorization: Bearer KEY`"
+            raise unauthorized(f"{advice}; `tidings keys create` makes one")
+        request.scope["tidings.caller"] = caller
+        caller.require(self.permission)
+        return caller.within(request.query_params.get("tenant") if request.scope["query_string"] else None)
+
+
+@dataclass(frozen=True)
+class Keyless(Guard):
+    why: str
+
+    async def __call__(self) -> None:
+        """It only marks the route."""
+
+
+# For anyone at all.
+OPEN = Depends(Keyless("open"))
+# For a route that verifies a signature, a token or a session by itself.
+CHECKS_ITS_OWN = Depends(Keyless("checks its own"))
+
+TheRuntime = Annotated[Runtime, Depends(runtime_of)]
+Sending = Annotated[Caller, Depends(Needs(Permission.SEND))]
+Reading = Annotated[Caller, Depends(Needs(Permission.READ))]
+EditingRules = Annotated[Caller, Depends(Needs(Permission.EDIT_RULES))]
+EditingPeople = Annotated[Caller, Depends(Needs(Permission.EDIT_PEOPLE))]
+Operating = Annotated[Caller, Depends(Needs(Permission.OPERATE))]
+Administering = Annotated[Caller, Depends(Needs(Permission.ADMINISTER))]
+
+
+def guarded_routes(app: FastAPI) -> Iterator[tuple[RouteContext, Guard | None]]:
+    """The route table, each route with its strictest guard."""
+    for route in iter_route_contexts(app.routes):
+        guards = list(_guards(route.dependant)) if hasattr(route, "dependant") else []
+        yield route, max(guards, key=lambda guard: isinstance(guard, Needs), default=None)
+
+
+def _guards(dependant: Dependant) -> Iterator[Guard]:
+    for inner in dependant.dependencies:
+        if isinstance(inner.call, Guard):
+            yield inner.call
+        yield from _guards(inner)
+
+
+def bearer_of(request: Request) -> str | None:
+    scheme, _, credential = request.headers.get("authorization", "").partition(" ")
+    return credential.strip() if scheme.lower() == "bearer" else None
+
+
+def unauthorized(detail: str) -> Refusal:
+    return Refusal(401, detail, headers={"WWW-Authenticate": "Bearer"})
+
+
+def link(request: Request, path: str) -> str:
+    """One of our paths, as a browser must ask for it: under the sub-path of `public_url`."""
+    return f"{request.scope.get('root_path', '')}{path}"
+
+
+def media_type_of(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+async def read_body(request: Request, limit: int = MEGABYTE) -> bytes:
+    """Refuses with 413 as soon as the body is known to be too large. `request.form()` may follow it."""
+    stated = request.headers.get("content-length", "")
+    if stated.isdecimal() and int(stated) > limit:
+        raise _too_large(limit)
+    if request.headers.get("content-encoding", "identity").lower() != "identity":
+        raise Refusal(415, "Content-Encoding: a compressed body is not read; send it as it is")
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_BODY_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > limit:
+                    raise _too_large(limit)
+    except (TimeoutError, ClientDisconnect):
+        raise Refusal(408, f"the body did not arrive whole within {_BODY_SECONDS} seconds") from None
+    # Where Starlette keeps a body that it has read, and looks for it again.
+    request._body = bytes(body)
+    return request._body
+
+
+def json_in(body: bytes) -> Any:
+    if not body.strip():
+        raise Refusal(400, "the body is empty; send JSON")
+    try:
+        return parse_json(body)
+    except InvalidInput as error:
+        raise Refusal(400, f"the body: {error}") from None
+
+
+async def read_json(request: Request, limit: int = MEGABYTE) -> Any:
+    """Whatever the Content-Type says, since `curl -d` calls everything a form."""
+    return json_in(await read_body(request, limit))
+
+
+def checked(model: type[ModelT], given: Any) -> ModelT:
+    """The model that a JSON value states, or InvalidInput that names the fields."""
+    if not isinstance(given, dict):
+        raise InvalidInput("the body must be a JSON object")
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        raise InvalidInput(Problem(mask(problem.message)) for problem in problems_of(error)) from None
+
+
+def _too_large(limit: int) -> Refusal:
+    return Refusal(413, f"the body is larger than the limit of {limit:,} bytes")
+
+
+# As a parameter, put it after the caller: then nothing is read from a stranger.
+async def _json_body(request: Request) -> Any:
+    return await read_json(request)
+
+
+JsonBody = Annotated[Any, Depends(_json_body)]

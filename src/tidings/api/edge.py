@@ -1,0 +1,65 @@
+"""What every request passes on its way in and out: the sub-path, common headers, the last resort and the log."""
+
+import logging
+import time
+from urllib.parse import quote
+
+from fastapi import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from tidings.api import problems
+
+_COMMON_HEADERS = ((b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store"))
+# These come too often to be worth a line each, unless they fail.
+_ROUTINE = frozenset({"/healthz", "/readyz", "/metrics"})
+
+log = logging.getLogger(__name__)
+
+
+class Edge:
+    def __init__(self, app: ASGIApp, prefix: str) -> None:
+        self._app = app
+        self._prefix = prefix
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        if self._prefix:
+            self._place_under_prefix(scope)
+        started, status = time.perf_counter(), 0
+
+        async def sending(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status, stated = message["status"], dict(message.get("headers", ()))
+                unstated = (header for header in _COMMON_HEADERS if header[0] not in stated)
+                message["headers"] = [*message.get("headers", ()), *unstated]
+            await send(message)
+
+        try:
+            await self._app(scope, receive, sending)
+        except Exception as error:
+            if status:
+                raise
+            await problems.respond(Request(scope), error)(scope, receive, sending)
+        finally:
+            _log(scope, status, started)
+
+    def _place_under_prefix(self, scope: Scope) -> None:
+        """Some proxies strip the prefix and some do not. From here on, the path has it."""
+        scope["root_path"] = self._prefix
+        if not f"{scope['path']}/".startswith(f"{self._prefix}/"):
+            scope["path"] = self._prefix + scope["path"]
+            scope["raw_path"] = quote(self._prefix).encode() + scope.get("raw_path", b"")
+
+
+def _log(scope: Scope, status: int, started: float) -> None:
+    """The route's pattern and never the path or the query, which can hold an address or a token."""
+    route = getattr(scope.get("route"), "path", None)
+    level = logging.DEBUG if status == 202 or (status == 200 and route in _ROUTINE) else logging.INFO
+    if log.isEnabledFor(level):
+        fields = {"method": scope["method"], "route": route, "status": status}
+        if caller := scope.get("tidings.caller"):
+            fields |= {"actor": caller.actor, "tenant": caller.tenant}
+        log.log(level, "request", extra=fields | {"ms": round((time.perf_counter() - started) * 1000, 1)})

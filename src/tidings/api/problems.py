@@ -1,0 +1,111 @@
+"""Every refusal as an RFC 9457 problem document."""
+
+import json
+import logging
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from tidings.model.errors import Conflict, InvalidInput, NotFound, Problem, TidingsError, Unavailable
+from tidings.model.privacy import mask
+from tidings.model.strict import dotted
+from tidings.pipeline.access import Forbidden
+from tidings.pipeline.failures import log_failure
+
+MEDIA_TYPE = "application/problem+json"
+
+_STATUSES = ((InvalidInput, 422), (Forbidden, 403), (NotFound, 404), (Conflict, 409), (Unavailable, 503))
+_MOST_ERRORS = 50
+_STARTS_WITH_FIELD = re.compile(r"([^\s:]+): (.+)", re.DOTALL)
+
+log = logging.getLogger(__name__)
+
+
+class Refusal(TidingsError):
+    """For a status that no other error stands for. `members` are added to the problem document."""
+
+    def __init__(self, status: int, detail: str, *, headers: Mapping[str, str] | None = None, **members: Any) -> None:
+        super().__init__(detail)
+        self.status, self.headers, self.members = status, dict(headers or {}), members
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """`where` is a field, a parameter or a line, or empty if the fault is in the whole."""
+
+    where: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class ProblemDocument:
+    type: str
+    title: str
+    status: int
+    detail: str
+    errors: list[Fault] = field(default_factory=list)
+
+
+ErrorPage = Callable[[Request, Refusal], Response]
+
+
+def install(app: FastAPI) -> None:
+    async def handle(request: Request, error: Exception) -> Response:
+        return respond(request, error)
+
+    app.state.error_pages = {}
+    for kind in (TidingsError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, handle)
+
+
+def show_as_pages(app: FastAPI, prefix: str, page: ErrorPage) -> None:
+    """Under this path people read the errors, so `page` words them instead."""
+    app.state.error_pages[prefix] = page
+
+
+def respond(request: Request, error: Exception) -> Response:
+    refusal = refusal_of(error)
+    if refusal.status >= 500:
+        log_failure(log, "request_failed", error)
+    path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+    pages: dict[str, ErrorPage] = request.app.state.error_pages
+    for prefix, page in pages.items():
+        if f"{path}/".startswith(f"{prefix.rstrip('/')}/"):
+            return page(request, refusal)
+    document = {"type": "about:blank", "title": HTTPStatus(refusal.status).phrase, "status": refusal.status}
+    # As ASCII, since the detail may quote half of a character.
+    body = json.dumps(document | {"detail": str(refusal)} | refusal.members)
+    return Response(body, refusal.status, refusal.headers, MEDIA_TYPE)
+
+
+def refusal_of(error: Exception) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, HTTPException):
+        return Refusal(error.status_code, error.detail, headers=error.headers)
+    if isinstance(error, RequestValidationError):
+        error = InvalidInput(map(_of_parameter, error.errors()))
+    if not isinstance(error, TidingsError):
+        return Refusal(500, "an unexpected error; the service's log has its place, under request_failed")
+    status = next((status for kind, status in _STATUSES if isinstance(error, kind)), 400)
+    if isinstance(error, InvalidInput):
+        problems = error.problems[:_MOST_ERRORS]
+        return Refusal(status, "; ".join(map(str, problems)), errors=list(map(_fault, problems)))
+    return Refusal(status, str(error), headers={"Retry-After": "5"} if status == 503 else None)
+
+
+def _of_parameter(error: Mapping[str, Any]) -> Problem:
+    said = error["msg"].removeprefix("Value error, ").replace("Input should be", "must be")
+    return Problem(mask(said), dotted(error["loc"][1:]))
+
+
+def _fault(problem: Problem) -> dict[str, str]:
+    named = None if problem.where else _STARTS_WITH_FIELD.fullmatch(problem.message)
+    where, message = named.groups() if named else (problem.where, problem.message)
+    return {"where": where, "message": message}

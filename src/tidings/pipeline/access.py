@@ -1,0 +1,157 @@
+"""Who may do what: roles, callers and API keys."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass, replace
+from datetime import datetime
+from enum import Enum, StrEnum
+
+from tidings.model.errors import Conflict, InvalidInput, NotFound, TidingsError, did_you_mean
+from tidings.model.names import checked_name, checked_tenant, is_within
+from tidings.model.privacy import mask
+from tidings.model.records import Record
+from tidings.model.time import to_datetime
+from tidings.pipeline.runtime import Runtime
+from tidings.store import audit, keys
+from tidings.store.database import take_turn
+from tidings.store.keys import KeyRow
+
+# It lets a secret scanner, or a person, tell what a stray key is.
+KEY_PREFIX = "tdk_"
+
+
+class Forbidden(TidingsError):
+    """The caller is known, and may not do this."""
+
+
+class Permission(Enum):
+    """Each value completes the sentence "this role may..."."""
+
+    SEND = "report events and open people's inboxes"
+    READ = "read the log, the rules and the status"
+    EDIT_RULES = "change the rules"
+    OPERATE = "retry, cancel or settle deliveries"
+    EDIT_PEOPLE = "change people"
+    SEE_ADDRESSES = "see people's addresses"
+    ADMINISTER = "manage keys, users and providers, forget people or read the audit trail"
+
+
+class Role(StrEnum):
+    SENDER = "sender"
+    VIEWER = "viewer"
+    EDITOR = "editor"
+    ADMIN = "admin"
+
+    def may(self, permission: Permission) -> bool:
+        return permission in _GRANTS[self]
+
+
+_GRANTS = {
+    Role.SENDER: {Permission.SEND},
+    Role.VIEWER: {Permission.READ},
+    Role.EDITOR: set(Permission) - {Permission.SEND, Permission.ADMINISTER},
+    Role.ADMIN: set(Permission),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """Someone who holds a role in a tenant and its children. `actor` is their name in the audit trail."""
+
+    actor: str
+    role: Role
+    tenant: str
+
+    def may(self, permission: Permission) -> bool:
+        return self.role.may(permission)
+
+    def require(self, permission: Permission) -> None:
+        if not self.may(permission):
+            able = " or ".join(role for role in Role if role.may(permission))
+            raise Forbidden(f"the role {self.role} may not {permission.value}; that takes the role {able}")
+
+    def reaches(self, tenant: str) -> bool:
+        return is_within(tenant, self.tenant)
+
+    def within(self, tenant: str | None) -> "Caller":
+        """The same caller, narrowed to a tenant that they named. None or blank is their own."""
+        if not tenant or tenant == self.tenant:
+            return self
+        tenant = _tenant(tenant)
+        if not self.reaches(tenant):
+            raise Forbidden(f"the tenant {tenant} is out of reach: this access is to {self.tenant} and its children")
+        return replace(self, tenant=tenant)
+
+
+@dataclass(frozen=True, slots=True)
+class Key(Record):
+    """All that is known of a key. The key itself is not kept."""
+
+    name: str
+    role: Role
+    tenant: str
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+def create_key(runtime: Runtime, tenant: str, name: str, role: Role, actor: str) -> str:
+    """Returns the key, which cannot be had again."""
+    tenant, name, key = _tenant(tenant), _key_name(name), KEY_PREFIX + secrets.token_hex(24)
+    with runtime.database.write() as connection:
+        take_turn(connection, "keys")
+        if keys.live(connection, tenant, name):
+            raise Conflict(f"the tenant {tenant} has a key named {name!r}; revoke it, or choose another name")
+        keys.add(connection, KeyRow(tenant, name, role, runtime.now(), None), digest_of(key))
+        audit.record(connection, tenant, actor, "keys.create", f"{name}, as {role}", runtime.now())
+    return key
+
+
+def list_keys(runtime: Runtime, tenant: str | None) -> list[Key]:
+    """Of the tenant and its children, or with None of all. Oldest first, revoked ones included."""
+    with runtime.database.read() as connection:
+        return [_key(row) for row in keys.listing(connection, tenant and _tenant(tenant))]
+
+
+def revoke_key(runtime: Runtime, tenant: str, name: str, actor: str) -> None:
+    tenant, name = _tenant(tenant), _key_name(name)
+    with runtime.database.write() as connection:
+        if not keys.revoke(connection, tenant, name, runtime.now()):
+            others = [row for row in keys.listing(connection, tenant) if row.revoked_at is None]
+            advice = next((f" The tenant {row.tenant} has one." for row in others if row.name == name), None)
+            advice = advice or did_you_mean(name, (row.name for row in others))
+            raise NotFound(f"the tenant {tenant} has no live key named {name!r}.{advice}")
+        audit.record(connection, tenant, actor, "keys.revoke", name, runtime.now())
+
+
+def caller_of(runtime: Runtime, digest: str) -> Caller | None:
+    """Whoever holds the live key with this digest."""
+    with runtime.database.read() as connection:
+        row = keys.find(connection, digest)
+    return row and Caller(f"key:{row.name}", Role(row.role), row.tenant)
+
+
+def digest_of(key: str) -> str:
+    """A key is 192 random bits, so a slow hash would add nothing."""
+    return hashlib.sha256(key.encode()).hexdigest()
+
+
+def _key(row: KeyRow) -> Key:
+    revoked_at = None if row.revoked_at is None else to_datetime(row.revoked_at)
+    return Key(row.name, Role(row.role), row.tenant, to_datetime(row.created_at), revoked_at)
+
+
+def _key_name(name: str) -> str:
+    try:
+        name = checked_name(name)
+    except ValueError as error:
+        raise InvalidInput(str(error), "name") from None
+    if mask(name) != name or name.startswith(KEY_PREFIX):
+        raise InvalidInput("is shown in logs, so it must not be an address or a key; name the application", "name")
+    return name
+
+
+def _tenant(name: str) -> str:
+    try:
+        return checked_tenant(name)
+    except ValueError as error:
+        raise InvalidInput(str(error), "tenant") from None

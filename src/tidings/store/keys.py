@@ -1,0 +1,44 @@
+"""API keys, of which only a digest is kept."""
+
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select, true
+
+from tidings.model.time import Millis
+from tidings.store.filters import within
+from tidings.store.tables import keys
+
+
+class KeyRow(NamedTuple):
+    tenant: str
+    name: str
+    role: str
+    created_at: Millis
+    revoked_at: Millis | None
+
+
+_ROWS = select(*(keys.c[name] for name in KeyRow._fields))
+_IS_LIVE = keys.c.revoked_at.is_(None)
+
+
+def add(connection: Connection, row: KeyRow, digest: str) -> None:
+    connection.execute(keys.insert().values(digest=digest, **row._asdict()))
+
+
+def find(connection: Connection, digest: str) -> KeyRow | None:
+    row = connection.execute(_ROWS.where(keys.c.digest == digest, _IS_LIVE)).first()
+    return KeyRow._make(row) if row else None
+
+
+def live(connection: Connection, tenant: str, name: str) -> bool:
+    return connection.execute(_ROWS.filter_by(tenant=tenant, name=name).where(_IS_LIVE)).first() is not None
+
+
+def listing(connection: Connection, tenant: str | None) -> list[KeyRow]:
+    query = _ROWS.where(within(keys.c.tenant, tenant) if tenant else true()).order_by(keys.c.id)
+    return [KeyRow._make(row) for row in connection.execute(query)]
+
+
+def revoke(connection: Connection, tenant: str, name: str, now: Millis) -> bool:
+    chosen = keys.update().filter_by(tenant=tenant, name=name).where(_IS_LIVE)
+    return connection.execute(chosen.values(revoked_at=now)).rowcount > 0
