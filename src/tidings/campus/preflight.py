@@ -1,8 +1,7 @@
 """Certification and readiness, in the lines that the office's scripts read. Nothing here sends."""
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from tidings.campus.notices import SOURCE, Notice, freeze
 from tidings.campus.provider import provider_name, settings_of
@@ -10,23 +9,22 @@ from tidings.campus.settings import MESSAGE_CHANNELS
 from tidings.model.deliveries import new_idempotency_key
 from tidings.model.outcomes import Message
 from tidings.model.reasons import Reason
-from tidings.pipeline import looping
+from tidings.pipeline.certify import LEFT_TO_A_PERSON, Finding, inspect
 from tidings.pipeline.runtime import Runtime
-from tidings.providers.base import Check
 from tidings.store import campus as store
 from tidings.store import stats
 
-Level = Literal["OK", "WARN", "ERROR", "MANUAL"]
-
-_LEVELS: dict[str, Level] = {"ok": "OK", "warning": "WARN", "error": "ERROR"}
+_WORDS = {"ok": "OK", "warning": "WARN", "error": "ERROR", "manual": "MANUAL"}
 _ORDER = (
     *("channel_enabled", "recipient", "handoff_target", "gateway_url", "outbound_http_runtime", "local_outbox"),
-    *("authorization_header", "message_template", "payload_json"),
+    *("authorization_header", "message_template", "payload_json", "provider"),
 )
 
 
-class Finding(NamedTuple):
-    level: Level
+class Line(NamedTuple):
+    """A finding in the office's words."""
+
+    level: str
     key: str
     text: str
 
@@ -34,31 +32,28 @@ class Finding(NamedTuple):
         return f"{self.level} {self.key} - {self.text}"
 
 
-_MANUAL = (
-    Finding("MANUAL", "provider_approval", "have the provider, sender id, templates and account approved"),
-    Finding("MANUAL", "recipient_consent", "see that opt-outs, quiet hours and the law are respected"),
-    Finding("MANUAL", "live_probe", "send the first live message to a test group"),
-)
+def certify(runtime: Runtime, tenant: str, channel: str, *, live: bool = False) -> list[Line]:
+    return [Line(_WORDS[one.level], one.check, one.detail) for one in _findings(runtime, tenant, channel, live)]
 
 
-def certify(runtime: Runtime, tenant: str, channel: str, *, live: bool = False) -> list[Finding]:
+def _findings(runtime: Runtime, tenant: str, channel: str, live: bool) -> list[Finding]:
     if channel not in MESSAGE_CHANNELS:
-        return [Finding("ERROR", "channel", "only sms and whatsapp can be certified")]
+        return [Finding("error", "channel", "only sms and whatsapp can be certified")]
     enabled = channel in settings_of(runtime.configuration(), tenant).channels
     off = "the channel is off; add it to notification_delivery_channels"
     # These stand where the provider had nothing to look at.
     found = [
-        Finding("OK" if enabled else "ERROR" if live else "WARN", "channel_enabled", "it is on" if enabled else off)
+        Finding("ok" if enabled else "error" if live else "warning", "channel_enabled", "it is on" if enabled else off)
     ]
     if live:
-        found.append(Finding("ERROR", "gateway_url", "live sending needs a gateway URL"))
-        found.append(Finding("WARN", "authorization_header", "none is set; most gateways need one"))
+        found.append(Finding("error", "gateway_url", "live sending needs a gateway URL"))
+        found.append(Finding("warning", "authorization_header", "none is set; most gateways need one"))
     else:
-        found.append(Finding("WARN", "local_outbox", "none is set, so messages cannot be tried without sending them"))
-    checks = looping.run(_inspect(runtime, tenant, channel))
-    found += [Finding(_LEVELS[check.status], check.name, check.detail) for check in checks]
-    by_key = {finding.key: finding for finding in found}
-    return [*(by_key[key] for key in _ORDER if key in by_key), *_MANUAL]
+        untried = "none is set, so messages cannot be tried without sending them"
+        found.append(Finding("warning", "local_outbox", untried))
+    found += inspect(runtime.providers[provider_name(channel)], {"sample": _sample(runtime, tenant, channel)})
+    by_check = {finding.check: finding for finding in found}
+    return [*(by_check[check] for check in _ORDER if check in by_check), *LEFT_TO_A_PERSON]
 
 
 def readiness(runtime: Runtime, tenant: str) -> list[str]:
@@ -77,11 +72,11 @@ def readiness(runtime: Runtime, tenant: str) -> list[str]:
     if counts["unknown"]:
         unsent += f", {counts['unknown']} with an unknown outcome"
     errors = [
-        f"{channel} {finding.key} ({finding.text})"
+        f"{channel} {finding.check} ({finding.detail})"
         for channel in settings_of(runtime.configuration(), tenant).channels
         if channel in MESSAGE_CHANNELS
-        for finding in certify(runtime, tenant, channel)
-        if finding.level == "ERROR"
+        for finding in _findings(runtime, tenant, channel, live=False)
+        if finding.level == "error"
     ]
     gateways = f"{len(errors)} to mend: {', '.join(errors[:3])}" if errors else "no enabled gateway has an error"
     return [
@@ -94,7 +89,7 @@ def readiness(runtime: Runtime, tenant: str) -> list[str]:
     ]
 
 
-async def _inspect(runtime: Runtime, tenant: str, channel: str) -> Sequence[Check]:
+def _sample(runtime: Runtime, tenant: str, channel: str) -> Message:
     sample = Notice(
         recipient_role="control",
         template_key="notification.certification",
@@ -102,5 +97,4 @@ async def _inspect(runtime: Runtime, tenant: str, channel: str) -> Sequence[Chec
         body="This sample is rendered and never sent.",
         source_type="certification",
     )
-    message = Message(new_idempotency_key(), channel, "", freeze(sample.payload(0, runtime.now())), tenant=tenant)
-    return await runtime.providers[provider_name(channel)].inspect(message)
+    return Message(new_idempotency_key(), channel, "", freeze(sample.payload(0, runtime.now())), tenant=tenant)

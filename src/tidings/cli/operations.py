@@ -1,5 +1,114 @@
+"""Watching over an installation, and erasing a person from it."""
+
+from typing import TYPE_CHECKING, Annotated
+
 import typer
+
+from tidings.cli import people
+from tidings.cli.common import Json, Tenant, actor, opened, tenant_name
+from tidings.cli.output import counted, print_json, print_table, say, warn
+from tidings.model.errors import NotFound
+
+if TYPE_CHECKING:
+    from tidings.pipeline.certify import Certification
+    from tidings.pipeline.status import StatusReport
+
+EveryTenant = Annotated[
+    str | None,
+    typer.Option("--tenant", parser=tenant_name, metavar="NAME", help="Only this tenant and its children, not all."),
+]
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.command()(status)
+    people.group.command()(forget)
+
+
+def status(
+    strict: Annotated[bool, typer.Option("--strict", help="Exit 1 if there is a warning.")] = False,
+    tenant: EveryTenant = None,
+    as_json: Json = False,
+) -> None:
+    """Show what is waiting, what went wrong, and whether each channel in use is ready."""
+    from tidings.pipeline import certify
+    from tidings.pipeline.status import report
+
+    with opened() as runtime:
+        found, channels = report(runtime, tenant), certify.certify_in_use(runtime, tenant)
+    found.warnings.extend(one.warning for one in channels if one.warning)
+    if as_json:
+        print_json(found.as_json() | {"certification": [one.as_json() for one in channels]})
+    else:
+        _print_status(found, channels)
+    if strict and found.warnings:
+        raise typer.Exit(1)
+
+
+def forget(
+    person: Annotated[
+        str, typer.Argument(help="Their id, the id that the log shows, or else an address.", show_default=False)
+    ],
+    tenant: Tenant = "default",
+    as_json: Json = False,
+) -> None:
+    """Erase a person's contact details and messages for good. Their opt-outs and the log's rows stay."""
+    from tidings.pipeline import forget as forgetting
+
+    with opened() as runtime:
+        report = forgetting.forget(runtime, tenant, person, actor())
+    for warning in report.warnings:
+        warn(warning)
+    if as_json:
+        print_json(report.as_json())
+    if not report.found:
+        raise NotFound(f"tenant {tenant} holds nothing about this person. Check the id, and --tenant.")
+    if not as_json:
+        say(
+            f"Forgotten. Erased {counted(report.messages, 'message')} ({report.cancelled:,} not yet sent), and cleared"
+            f" {counted(report.events, 'event')} and {counted(report.other_messages, 'message')} to others."
+        )
+
+
+def _print_status(found: "StatusReport", channels: "list[Certification]") -> None:
+    oldest = f", the oldest for {_span(found.oldest_due_seconds)}" if found.due else ""
+    waiting = f"{found.pending_events:,} to plan, {found.scheduled_events:,} scheduled"
+    for label, text in (
+        ("Queued", f"{found.queued:,} ({found.due:,} due{oldest}; {found.later:,} for later)"),
+        ("Sending", f"{found.sending:,}"),
+        ("Dead letters", f"{found.dead_letters:,}"),
+        ("Unknown outcomes", f"{found.unknown:,}"),
+        ("Events waiting", f"{waiting}, {found.events_waiting_for_directory:,} for a directory"),
+        ("Events without rules", f"{found.events_without_rules:,}"),
+    ):
+        say(f"{label:<22}{text}")
+    say()
+    print_table(
+        ("PROVIDER", "DUE", "LATER", "SENDING", "RETRYING", "PAUSED"),
+        [(one.name, one.due, one.later, one.sending, one.retrying, one.paused) for one in found.providers],
+    )
+    if channels:
+        say()
+        print_table(
+            ("CHANNEL", "TENANT", "CERTIFICATION"), [(one.channel, one.tenant, _verdict(one)) for one in channels]
+        )
+    say()
+    for warning in found.warnings:
+        say(f"Warning: {warning}")
+    if not found.warnings:
+        say("No warnings.")
+
+
+def _verdict(certification: "Certification") -> str:
+    def checks(level: str) -> str:
+        return ", ".join(dict.fromkeys(one.check for one in certification.findings if one.level == level))
+
+    if certification.errors:
+        return f"failed: {checks('error')}"
+    return f"passed, but see: {checks('warning')}" if checks("warning") else "passed"
+
+
+def _span(seconds: int) -> str:
+    for unit, size in (("day", 86_400), ("hour", 3600), ("minute", 60)):
+        if seconds >= 2 * size:
+            return counted(seconds // size, unit)
+    return counted(seconds, "second")

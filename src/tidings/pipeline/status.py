@@ -38,6 +38,10 @@ class ProviderStatus(Record):
     paused_until: datetime | None
     pause_detail: str | None
 
+    @property
+    def is_late(self) -> bool:
+        return self.oldest_due_seconds >= _LATE_SECONDS
+
 
 @dataclass(frozen=True, slots=True)
 class StatusReport(Record):
@@ -96,10 +100,11 @@ def report(runtime: Runtime, tenant: str | None) -> StatusReport:
 
 
 def providers_of(runtime: Runtime, tenant: str | None) -> list[str]:
-    """Those that serve the tenant or one of its children."""
+    """Those that serve the tenant or one of its children, leaving out a translation's own."""
     return [
         name
         for name, provider in runtime.providers.items()
+        if provider.settings.channels or name in runtime.settings.providers
         if tenant is None
         or runtime.providers.serves(name, tenant)
         or any(is_within(bound, tenant) for bound in provider.settings.tenants)
@@ -152,7 +157,7 @@ def _about_provider(provider: ProviderStatus) -> Iterator[str]:
     elif provider.paused == "account_fault":
         cause = provider.pause_detail or "an account fault"
         yield f"Provider {name} is paused: {cause}. Mend its account or settings, then run {resume}."
-    elif provider.oldest_due_seconds >= _LATE_SECONDS:
+    elif provider.is_late:
         yield (
             f"Due on {name}: {provider.due}, the oldest for {provider.oldest_due_seconds // 60} minutes."
             " Start `tidings worker` or run `tidings deliver`; if one is running, look at the provider's limits."
