@@ -1,3 +1,56 @@
-from fastapi import APIRouter
+"""Where providers report back. These routes take no key: each request proves itself by its signature."""
 
-router = APIRouter()
+import asyncio
+from dataclasses import dataclass
+
+from fastapi import APIRouter, Request, Response
+
+from tidings.api.context import CHECKS_ITS_OWN, MEGABYTE, TheRuntime, read_body
+from tidings.api.problems import Refusal
+from tidings.pipeline import callbacks, signed_receipts
+from tidings.pipeline.runtime import Runtime
+from tidings.providers.base import BadSignature, Callback
+
+# Meta batches statuses into bodies of up to 3 MB.
+_LARGEST_CALLBACK = 3 * MEGABYTE
+
+router = APIRouter(tags=["receipts"], dependencies=[CHECKS_ITS_OWN])
+
+
+@dataclass(frozen=True, slots=True)
+class ReportsAccepted:
+    accepted: int
+
+
+@router.api_route("/v1/callbacks/{provider}", methods=["GET", "POST"], include_in_schema=False)
+async def vendor_callback(request: Request, runtime: TheRuntime, provider: str) -> Response:
+    callbacks.provider_named(runtime, provider)
+    body = await read_body(request, _LARGEST_CALLBACK)
+    callback = Callback(request.method, _public_url(request, runtime, provider), dict(request.headers), body)
+    try:
+        news = await asyncio.to_thread(callbacks.receive, runtime, provider, callback)
+    except BadSignature as error:
+        raise Refusal(403, str(error)) from None
+    return Response(news.reply, media_type=news.content_type)
+
+
+@router.post("/v1/receipts/{provider}")
+async def report_receipts(request: Request, runtime: TheRuntime, provider: str) -> ReportsAccepted:
+    """Receipts, bounces and STOPs from any gateway or mail relay: one report or a list.
+
+    The request is signed by Standard Webhooks with the provider's `receipt_secret`.
+    """
+    callbacks.provider_named(runtime, provider)
+    body = await read_body(request)
+    try:
+        accepted = await asyncio.to_thread(signed_receipts.receive, runtime, provider, dict(request.headers), body)
+    except BadSignature as error:
+        raise Refusal(403, str(error)) from None
+    return ReportsAccepted(accepted)
+
+
+def _public_url(request: Request, runtime: Runtime, provider: str) -> str:
+    """The URL that the vendor signed. Behind a proxy, the request's own scheme, host and path may all differ."""
+    base = runtime.settings.public_url or str(request.base_url).rstrip("/")
+    query = request.scope["query_string"].decode("latin-1")
+    return f"{base}/v1/callbacks/{provider}{'?' if query else ''}{query}"
