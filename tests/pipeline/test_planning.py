@@ -4,10 +4,11 @@ import pytest
 
 from tests.support.town import PEOPLE, event, rule, rules
 from tidings import Conflict, InvalidInput, Person
+from tidings.pipeline import consent
 from tidings.pipeline import rules as saved_rules
 from tidings.pipeline.planner import Planning
 from tidings.rules.schema import RulesDocument
-from tidings.store import audit, tables
+from tidings.store import audit, log, tables
 
 
 class Patchy:
@@ -162,3 +163,17 @@ def test_the_store_finds_the_same_holders_as_the_model(open_town, scope):
     town.app.import_people(people)
     expected = [person.id for person in people if any(role.covers("Clerk", scope) for role in person.roles)]
     assert [person.id for person in town.runtime.directory.holders("default", "Clerk", scope)] == expected
+
+
+@pytest.mark.parametrize("digest", [None, {"window": "1m"}])
+def test_a_text_may_link_to_the_persons_own_page_and_only_they_see_the_link(open_sqlite_town, digest):
+    town = open_sqlite_town(public_url="https://town.example.org")
+    town.with_defaults(rule(to={"role": "GRO"}, digest=digest), body="Stop: {{ recipient.preferences_url }}")
+    town.emit()
+    town.deliver(after="1m")
+    tokens = [text.removeprefix("Stop: https://town.example.org/preferences/") for text in town.texts()]
+    assert sorted(consent.read_preferences_link(town.runtime, token).person for token in tokens) == ["gita", "hari"]
+    with town.runtime.database.read() as connection:
+        logged = log.masked_contents(connection, [one.id for one in town.log(status="sent")])
+    assert {content.body for content in logged.values()} == {"Stop: https://town.example.org/preferences/***"}
+    assert not any(token in repr(town.app.preview(event())) for token in tokens)

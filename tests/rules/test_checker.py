@@ -119,6 +119,7 @@ def test_roles_and_transitions_are_not_judged_without_a_declared_workflow():
         ("complaints, action: CLOSE", "Complaints, action: close, from_state: in_field"),
         ("  closed:\n    en-IN:", "  closed:\n    EN_in:"),
         ("{{ kind }}", "{{ landmark | default: 'the' }}"),
+        ("{{ kind }}", "{{ recipient.preferences_url }} {{ event.reminder }}"),
         ("{{ kind }}", "{% raw %}{kind}{% endraw %}"),
         ("rules:\n", "rules:\n  - {id: flood, if: ward == '7', to: {role: OFFICER}, channels: email, template: new}\n"),
     ],

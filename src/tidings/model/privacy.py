@@ -9,6 +9,8 @@ from tidings.model.people import Person
 _EMAIL = re.compile(r"(?<![\w.+%'-])[\w.+%'-]{1,64}(?:@|%40)[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}")
 # With a plus, any grouping. Without, only a bare run of digits, so that dates and case numbers stay readable.
 _PHONE = re.compile(r"(?:\+|%2B)\d(?:[ ().-]{0,2}\d){6,14}|(?<![\w/-])\d{10,15}(?![\w/-])")
+# Whoever holds the link to a person's preference page can change their choices.
+_LINK_TOKEN = re.compile(r"(?<=/preferences/)[\w.-]{40,}")
 _WRITTEN_PHONE = re.compile(r"\+?[\d ().-]{7,25}")
 _NOT_DIGIT = re.compile(r"\D")
 
@@ -43,6 +45,7 @@ def possible_ids(secret: bytes, person_id: str) -> list[str]:
 
 def mask(text: str, known: Iterable[str | None] = ()) -> str:
     """The text without the `known` addresses or secrets, and without anything shaped like an address."""
+    text = _LINK_TOKEN.sub("***", text)
     for hidden in sorted(filter(None, known), key=len, reverse=True):
         text = text.replace(hidden, "***")
     return _PHONE.sub("***", _EMAIL.sub("***", text))

@@ -58,11 +58,13 @@ def settings_hash(runtime: Runtime, name: str) -> str:
 
 
 class Claims:
-    def __init__(self, runtime: Runtime, provider: str, channel: str | None = None) -> None:
+    def __init__(self, runtime: Runtime, provider: str, channel: str | None = None, only: int | None = None) -> None:
+        """`channel`, or the id of the `only` delivery, narrows what is claimed."""
         self._runtime = runtime
         self._name = provider
         self._settings = runtime.providers[provider].settings
         self._channel = channel
+        self._only = only
         self._turn = 0
 
     def exchange(self, ended: Sequence[Ended], wanted: int, renew: Collection[str] = ()) -> Exchange:
@@ -101,7 +103,15 @@ class Claims:
         def take(lane: Lane, limit: int) -> int:
             lease = result.lease_until
             return outbox.claim(
-                connection, name, lane, limit=limit, token=token, now=now, lease_until=lease, channel=self._channel
+                connection,
+                name,
+                lane,
+                limit=limit,
+                token=token,
+                now=now,
+                lease_until=lease,
+                channel=self._channel,
+                only=self._only,
             )
 
         taken = flow.share_out(lanes, allowed.slots, self._turn, take)

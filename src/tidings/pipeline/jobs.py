@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from tidings.directory.remembering import RememberingDirectory
 from tidings.model.deliveries import Priority
@@ -15,10 +16,12 @@ from tidings.model.privacy import public_id
 from tidings.model.reasons import Reason
 from tidings.model.time import Millis
 from tidings.pipeline.configuration import Configuration
+from tidings.pipeline.consent import preferences_url
 from tidings.pipeline.placing import Placer
 from tidings.pipeline.preview import PlannedMessage, preview
 from tidings.pipeline.runtime import Runtime
 from tidings.planning.plan import Planner
+from tidings.planning.request import Link, sample_link
 from tidings.store import bulk, digests, people
 from tidings.store.deliveries import NewDelivery
 from tidings.store.events import Progress, StoredEvent
@@ -76,7 +79,13 @@ class Batch:
         )
 
     def plan(
-        self, planner: Planner, event: Event, now: Millis, story: Story, reminder: Reminder | None = None
+        self,
+        planner: Planner,
+        event: Event,
+        now: Millis,
+        story: Story,
+        reminder: Reminder | None = None,
+        link: Link = sample_link,
     ) -> Iterator[Planned]:
         """Plans an event that is already enriched, for today's people."""
         return planner.plan(
@@ -86,6 +95,7 @@ class Batch:
             now=now,
             story=story,
             reminder=reminder,
+            link=link,
             adjust=lambda page: self._with_their_choices(event.tenant, page),
         )
 
@@ -105,6 +115,7 @@ class Batch:
 
     def _planned(self, planner: Planner, stored: StoredEvent, event: Event, story: Story) -> Iterator[Planned]:
         derivation = json.loads(stored.derivation or "{}")
+        link = partial(preferences_url, self.runtime, stored.tenant)
         if stored.source == DIGEST_SOURCE:
             with self.runtime.database.read() as connection:
                 items = digests.items(connection, stored.seq)
@@ -114,11 +125,17 @@ class Batch:
             story.notes.append(f"a digest of {len(items)}")
             recipient, channel, priority = (derivation[name] for name in ("recipient", "channel", "priority"))
             yield planner.plan_digest(
-                event, items, recipient=recipient, channel=channel, priority=Priority(priority), now=self.runtime.now()
+                event,
+                items,
+                recipient=recipient,
+                channel=channel,
+                priority=Priority(priority),
+                now=self.runtime.now(),
+                link=link,
             )
             return
         reminder = Reminder(**derivation) if stored.source == REMINDER_SOURCE else None
-        yield from self.plan(planner, event, self.runtime.now(), story, reminder)
+        yield from self.plan(planner, event, self.runtime.now(), story, reminder, link)
 
     def _with_their_choices(self, tenant: str, page: list[Person]) -> list[Person]:
         """A language or Telegram chat that people chose themselves outranks what others say of them."""

@@ -52,13 +52,20 @@ class Budget:
 
 class Sender:
     def __init__(
-        self, runtime: Runtime, provider: str, listener: Listener, budget: Budget, channel: str | None = None
+        self,
+        runtime: Runtime,
+        provider: str,
+        listener: Listener,
+        budget: Budget,
+        channel: str | None = None,
+        *,
+        only: int | None = None,
     ) -> None:
         self._runtime = runtime
         self._name = provider
         self._listener = listener
         self._budget = budget
-        self._claims = Claims(runtime, provider, channel)
+        self._claims = Claims(runtime, provider, channel, only)
         self._concurrency: int = runtime.providers[provider].settings.concurrency
         self._woken = asyncio.Event()
         self._stopping = False

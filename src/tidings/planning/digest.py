@@ -13,9 +13,10 @@ from tidings.model.plans import DigestItem, Planned
 from tidings.planning.addresses import address_of
 from tidings.planning.refusal import Refusal
 from tidings.planning.render import Renderer, one_line
+from tidings.planning.request import Link
 from tidings.planning.views import View, make_scope, person_view, stated
 from tidings.rules.liquid import MissingValue, TemplateError, parse_template
-from tidings.rules.schema import RulesDocument
+from tidings.rules.schema import LINK_KEY, RulesDocument
 
 
 def digest_key(source: str | None, scope: View, rules: RulesDocument) -> str:
@@ -53,7 +54,9 @@ class _DigestView(list[View]):
         return self._named[index] if isinstance(index, str) else super().__getitem__(index)
 
 
-def compose_digest(planned: Planned, items: Sequence[DigestItem], person: Person, renderer: Renderer) -> None:
+def compose_digest(
+    planned: Planned, items: Sequence[DigestItem], person: Person, renderer: Renderer, link: Link
+) -> None:
     """Gives `planned` its address and content, or raises `Refusal`."""
     last = items[-1]
     planned.address = address_of(person, planned.channel, renderer.rules.region)
@@ -64,7 +67,7 @@ def compose_digest(planned: Planned, items: Sequence[DigestItem], person: Person
         last.view["data"],
         event=last.view["event"],
         actor=last.view["actor"],
-        recipient=person_view(person),
+        recipient=person_view(person) | {LINK_KEY: link(planned.recipient, planned.channel)},
         digest=_DigestView([{**item.view["data"], **stated(item.view)} for item in items], last.key),
     )
     planned.content = renderer.content(text, scope, planned.channel, locale, person)

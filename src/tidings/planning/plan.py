@@ -13,7 +13,7 @@ from tidings.planning.digest import compose_digest
 from tidings.planning.direct import plan_direct
 from tidings.planning.refusal import Refusal
 from tidings.planning.render import Renderer
-from tidings.planning.request import Adjust, Request
+from tidings.planning.request import Adjust, Link, Request, sample_link
 from tidings.planning.route import Router
 from tidings.planning.run import Run
 from tidings.planning.timing import Schedule
@@ -38,13 +38,14 @@ class Planner:
         story: Story,
         reminder: Reminder | None = None,
         adjust: Adjust | None = None,
+        link: Link = sample_link,
     ) -> Iterator[Planned]:
         """One result for each person and channel, lazily. `story` is complete once all have been read.
 
         With `reminder`, only its rule is planned. `adjust` applies people's own choices to each page of people.
         Whatever the directory raises passes through.
         """
-        request = Request(directory, secret, now, story, reminder, adjust)
+        request = Request(directory, secret, now, story, reminder, adjust, link)
         if self.rules and self.rules.mode == "off":
             story.reason = Reason.MODE_OFF
             return
@@ -79,6 +80,7 @@ class Planner:
         channel: str,
         priority: Priority,
         now: Millis,
+        link: Link = sample_link,
     ) -> Planned:
         """The message that carries `items`: at least one, oldest first. `event` is the digest's own."""
         person = Person.model_validate(items[-1].person)
@@ -87,7 +89,7 @@ class Planner:
         if self.rules is None or self.rules.mode == "off":
             return Refusal(Reason.MODE_OFF if self.rules else Reason.NO_RULES).mark(planned)
         try:
-            compose_digest(planned, items, person, self._renderer)
+            compose_digest(planned, items, person, self._renderer, link)
         except Refusal as refusal:
             return refusal.mark(planned)
         return Schedule(now, due_at=now).release(planned, self.rules)

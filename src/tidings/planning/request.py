@@ -9,6 +9,13 @@ from tidings.model.plans import Reminder, Story
 from tidings.model.time import Millis
 
 Adjust = Callable[[list[Person]], list[Person]]
+# The address of a recipient's own preference page, given their public id and the channel.
+Link = Callable[[str, str], str | None]
+
+
+def sample_link(recipient: str, channel: str) -> str:
+    """For previews: whoever holds the real one can change that person's choices."""
+    return "https://example.org/preferences/***"
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +26,7 @@ class Request:
     story: Story
     reminder: Reminder | None
     adjust: Adjust | None
+    link: Link
 
     def adjusted(self, people: list[Person]) -> list[Person]:
         return self.adjust(people) if self.adjust and people else people

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tidings.model.events import Event
 from tidings.rules.liquid import TemplateError, parse_condition, parse_template
-from tidings.rules.schema import Rule, RulesDocument
+from tidings.rules.schema import LINK_KEY, Rule, RulesDocument
 
 _PEOPLE = frozenset({"actor", "participants"})
 
@@ -22,6 +22,8 @@ class Route:
     asks_about_recipient: bool
     # It prints or tests the actor or a participant, who must then be looked up.
     reads_people: bool
+    # Its text holds the link to the preference page, which takes a signature for each message.
+    offers_link: bool
 
 
 class Router:
@@ -29,6 +31,7 @@ class Router:
         self._by_id: dict[str, Route] = {}
         self._by_action: defaultdict[str | None, list[Route]] = defaultdict(list)
         names_in = {name: _names(*_sources(rules, name)) for name in {rule.template for rule in rules.rules}}
+        linking = {name for name in names_in if any(LINK_KEY in (source or "") for source in _sources(rules, name))}
         for position, rule in enumerate(rules.rules):
             if not rule.active:
                 continue
@@ -36,7 +39,8 @@ class Router:
             names = tested | names_in[rule.template] | _names(rule.to.scope)
             # A digest keeps the actor's name for later.
             reads_people = bool(names & _PEOPLE or rule.digest)
-            route = Route(rule, position, tuple(dict.fromkeys(rule.channels)), "recipient" in tested, reads_people)
+            channels = tuple(dict.fromkeys(rule.channels))
+            route = Route(rule, position, channels, "recipient" in tested, reads_people, rule.template in linking)
             self._by_id.setdefault(rule.id, route)
             self._by_action[rule.when.action and rule.when.action.casefold()].append(route)
 

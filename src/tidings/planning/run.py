@@ -22,7 +22,7 @@ from tidings.planning.route import Route
 from tidings.planning.timing import Schedule, next_reminder
 from tidings.planning.views import Scopes, View, event_view, person_view
 from tidings.rules.liquid import TemplateError, parse_condition
-from tidings.rules.schema import Rule
+from tidings.rules.schema import LINK_KEY, Rule
 
 
 @dataclass(slots=True)
@@ -191,6 +191,8 @@ class Run:
                 planned.address = address_of(person, channel, self._rules.region)
             locale, text = self._renderer.choose(rule.template, person.locale if person else None, channel)
             planned.locale = locale
+            if view and step.route.offers_link:
+                view = view | {LINK_KEY: self._request.link(planned.recipient, channel)}
             scope = self._scopes.get(locale, view)
             if rule.digest is None or rule.digest.template:
                 planned.content = self._renderer.content(text, scope, channel, locale, person)

@@ -38,7 +38,9 @@ class WebhookProvider(HttpProvider[WebhookSettings]):
     def build_request(self, message: Message) -> HttpRequest:
         settings = self.settings
         if settings.url is None:
-            raise SendFailure(Outcome(Result.ACCOUNT_FAULT, "the provider has no url; set one"))
+            raise SendFailure(
+                Outcome(Result.ACCOUNT_FAULT, "the provider has no url; set one", only_this_recipient=True)
+            )
         extra = message.content.extra
         body = json_bytes(extra["payload"] if "payload" in extra else envelope(message))
         headers = merged_headers(

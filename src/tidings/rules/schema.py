@@ -33,6 +33,8 @@ OnMissing = Literal["fail", "blank", "keep"]
 ConsentPolicy = Literal["off", "opt_out", "opt_in"]
 
 MAX_REPEATS = 100
+# What a template may ask of `recipient`, beyond the fields of a person.
+LINK_KEY = "preferences_url"
 
 
 def _one_or_more(given: Any) -> Any:

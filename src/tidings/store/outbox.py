@@ -137,18 +137,20 @@ def claim(
     now: Millis,
     lease_until: Millis,
     channel: str | None = None,
+    only: int | None = None,
 ) -> int:
     """Claims due deliveries and counts their attempt, so that one that kills its worker cannot do so for ever."""
     due = (
         f"SELECT id FROM tidings_deliveries WHERE {_QUEUED} AND tenant = :tenant AND priority = :priority"
-        f" AND due_at <= :now {'AND channel = :channel' if channel else ''} ORDER BY due_at, id LIMIT :limit"
+        f" AND due_at <= :now {'AND channel = :channel' if channel else ''} {'AND id = :only' if only else ''}"
+        " ORDER BY due_at, id LIMIT :limit"
     )
     statement = text(
         "UPDATE tidings_deliveries SET status = 'sending', reason = NULL, claim = :token, lease_until = :lease_until,"
         f" attempts = attempts + 1, updated_at = :now WHERE {bulk.first_unlocked(connection, 'id', due)}"
     )
     parameters = {"provider": provider, "tenant": lane.tenant, "priority": lane.priority, "channel": channel}
-    parameters |= {"limit": limit, "token": token, "now": now, "lease_until": lease_until}
+    parameters |= {"limit": limit, "token": token, "now": now, "lease_until": lease_until, "only": only}
     return connection.execute(statement, parameters).rowcount
 
 

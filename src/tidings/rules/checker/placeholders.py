@@ -10,10 +10,14 @@ from tidings.rules.checker.facts import Facts, Piece, templates_of
 from tidings.rules.checker.findings import Code, Finding, error, warning
 from tidings.rules.checker.patterns import folded
 from tidings.rules.liquid import Placeholder, TemplateError, parse_condition, parse_template
-from tidings.rules.schema import Rule
+from tidings.rules.schema import LINK_KEY, Rule
 
 _ROOTS = ("event", "recipient", "participants", "actor", "data", "vars", "digest")
-_FIELDS = {"event": Event.model_fields, "recipient": Person.model_fields, "actor": Person.model_fields}
+_FIELDS = {
+    "event": [*Event.model_fields, "reminder"],
+    "recipient": [*Person.model_fields, LINK_KEY],
+    "actor": [*Person.model_fields],
+}
 _OUTCOMES = {"fail": "the message fails", "blank": "it is left blank", "keep": "it is sent as written"}
 
 
