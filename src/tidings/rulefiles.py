@@ -136,8 +136,7 @@ class _Loader:
     def _from_digit(self, documents: list[Document]) -> _Source:
         name = documents[0].name
         policy = read_policy(documents, self.tenant)
-        if not (policy.services or policy.routing or policy.templates or policy.provider_templates):
-            raise InvalidInput([*policy.warnings, Problem("holds no workflow and no usable notification row.", name)])
+        policy.require_content(name)
         if not policy.routing and self.current and self.current.rules:
             message = "holds no routing row, so every rule would be removed. Give the routing and template files too."
             raise InvalidInput([*policy.warnings, Problem(message, name)])

@@ -4,12 +4,20 @@ from collections.abc import Iterable
 from typing import Any
 
 from tidings.digit.authoring import Splitter
-from tidings.digit.rows import DigitModel, OnByDefault, Policy, ProviderTemplateRow, RoutingRow, Row, TemplateRow
+from tidings.digit.rows import (
+    MASTERS,
+    DigitModel,
+    OnByDefault,
+    Policy,
+    ProviderTemplateRow,
+    RoutingRow,
+    Row,
+    TemplateRow,
+)
 from tidings.formats.documents import Document
 from tidings.model.strict import KeyPath
 
 _TENANT_TOKEN = "{tenantid}"
-_MASTERS: dict[str, type[Row]] = {row.master: row for row in (RoutingRow, TemplateRow, ProviderTemplateRow)}
 _WRAPPERS = {"BusinessServices", "notificationTemplates", "mdms", "MdmsRes"}
 _SIGNS = _WRAPPERS | {"businessService", "schemaCode", "audience", "toState"}
 
@@ -74,14 +82,14 @@ class _Finder:
             self._record(record, at)
         modules = wrapper.get("MdmsRes")
         for module, masters in modules.items() if isinstance(modules, dict) else ():
-            for name, master in _MASTERS.items() if isinstance(masters, dict) else ():
+            for name, master in MASTERS.items() if isinstance(masters, dict) else ():
                 for row, at in entries(masters, name, (*path, "MdmsRes", module)):
                     self._row(master, row, at)
 
     def _record(self, given: dict[str, Any], path: KeyPath) -> None:
         record = _Record.read(given, "record", self._document.where(path), self._policy.warnings)
         # MDMS cannot delete, so an inactive record is one that was removed.
-        if record and record.is_active and (master := _MASTERS.get(record.schema_code.rpartition(".")[2])):
+        if record and record.is_active and (master := MASTERS.get(record.schema_code.rpartition(".")[2])):
             self._row(master, record.data, (*path, "data"))
 
     def _row(self, master: type[Row], given: dict[str, Any], path: KeyPath) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Self, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
-from tidings.model.errors import Problem
+from tidings.model.errors import InvalidInput, Problem
 from tidings.model.names import Name, OptionalName, checked_locale
 from tidings.model.strict import faults
 
@@ -67,9 +67,18 @@ class Row(DigitModel):
     def uid(self) -> str:
         return ".".join(getattr(self, key) for key in self.key_fields)
 
+    @property
+    def key(self) -> "RowKey":
+        """Equal for rows that DIGIT would take for one another."""
+        return self.master, self.uid.upper().replace("-", "_")
+
     def as_data(self) -> dict[str, Any]:
         """The `data` of its MDMS record."""
         return self.model_dump(by_alias=True)
+
+    def values(self) -> dict[str, Any]:
+        """Its data without the fields of its uid."""
+        return self.model_dump(by_alias=True, exclude=set(self.key_fields))
 
 
 class RoutingRow(Row):
@@ -101,6 +110,16 @@ class ProviderTemplateRow(Row):
     variables: NameList
     template_name: OptionalName = None
     approval_status: OptionalName = None
+
+    def as_data(self) -> dict[str, Any]:
+        # This master's schema refuses a null.
+        return self.model_dump(by_alias=True, exclude_none=True)
+
+
+RowKey = tuple[str, str]
+AnyRow = TypeVar("AnyRow", bound=Row)
+MASTERS: dict[str, type[Row]] = {row.master: row for row in (RoutingRow, TemplateRow, ProviderTemplateRow)}
+MDMS_CHANNELS = ("SMS", "WHATSAPP", "EMAIL")
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,15 +166,34 @@ class Policy:
             case ProviderTemplateRow():
                 self.provider_templates.append(row)
 
+    @property
+    def rows(self) -> list[Row]:
+        return [*self.routing, *self.templates, *self.provider_templates]
 
-AnyRow = TypeVar("AnyRow", bound=Row)
+    def require_content(self, name: str) -> None:
+        if not (self.services or self.rows):
+            raise InvalidInput([*self.warnings, Problem("holds no workflow and no usable notification row.", name)])
+
+    def with_statuses(self, row: AnyRow) -> AnyRow:
+        """DIGIT's own splitter stores a state's name where events carry its status."""
+        name = row.business_service.casefold() if isinstance(row, RoutingRow) else None
+        services = [service for service in self.services if name in (None, service.name.casefold())]
+
+        def status(state: str) -> str:
+            folded = state.casefold()
+            found = next((each.status_of_name[folded] for each in services if folded in each.status_of_name), None)
+            is_real = found and any(folded == status.casefold() for each in services for status in each.statuses)
+            return state if is_real or not found else found
+
+        states = {key: getattr(row, key, None) for key in ("to_state", "from_state")}
+        return row.model_copy(update={key: status(state) for key, state in states.items() if state})
 
 
 def one_per_uid(rows: Iterable[AnyRow], warnings: list[Problem]) -> list[AnyRow]:
     """MDMS holds one row for a uid. The first is kept, and a later one that differs is reported."""
-    kept: dict[str, AnyRow] = {}
+    kept: dict[RowKey, AnyRow] = {}
     for row in rows:
-        first = kept.setdefault(row.uid.casefold().replace("-", "_"), row)
-        if first is not row and first.as_data() != row.as_data():
+        first = kept.setdefault(row.key, row)
+        if first is not row and first.values() != row.values():
             warnings.append(Problem(f"{row.uid} is skipped: it is already at {first.where}. Remove one.", row.where))
     return list(kept.values())

@@ -5,16 +5,18 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from tidings.digit.rows import AnyRow, Policy, RoutingRow, Row, one_per_uid
+from tidings.digit.rows import Policy, RoutingRow, Row, one_per_uid
 from tidings.digit.wording import placeholder, text_of
 from tidings.model.errors import InvalidInput, Problem
 from tidings.model.names import checked_locale, closest_locale
 from tidings.model.strict import KeyPath, faults
+from tidings.rules.checker import Finding, check
 from tidings.rules.schema import RulesDocument
 
 DEFAULT_LOCALE = "en-IN"
-_PARTICIPANTS = {"CITIZEN": "citizen", "EMPLOYEE": "assignee"}
-_DOCUMENT_KEYS = ("on_missing", "workflows", "rules", "templates")
+PARTICIPANTS = {"CITIZEN": "citizen", "EMPLOYEE": "assignee"}
+# `tenant` is among them because the current rules may be a parent's.
+_DOCUMENT_KEYS = ("tenant", "on_missing", "workflows", "rules", "templates")
 _RULE_KEYS = ("id", "when", "to", "channels", "template", "active")
 
 
@@ -28,10 +30,17 @@ class Translation:
     def where(self, path: KeyPath) -> str | None:
         return _origin(self.origins, path)
 
+    def findings(self) -> list[Finding]:
+        return check(self.document, lambda path: self.where(path) or "")
+
 
 def translate(policy: Policy, current: RulesDocument | None = None) -> Translation:
     """`current`, the tenant's stored document, supplies what DIGIT cannot express. May raise InvalidInput."""
     return _Translator(policy, current.as_written() if current else {}).run()
+
+
+def rule_id(row: RoutingRow) -> str:
+    return row.uid.upper()
 
 
 def template_name(row: Row) -> str:
@@ -48,18 +57,12 @@ class _Translator:
         self._current = current
         self._warnings = list(policy.warnings)
         self._origins: dict[KeyPath, str] = {}
-        # DIGIT's own splitter stores a state's name where events carry its status.
-        self._statuses = {service.name.casefold(): service.status_of_name for service in policy.services}
-        real = {status.casefold() for service in policy.services for status in service.statuses}
-        self._any_status = {
-            name: status for names in self._statuses.values() for name, status in names.items() if name not in real
-        }
 
     def run(self) -> Translation:
         kept = {key: value for key, value in self._current.items() if key not in _DOCUMENT_KEYS}
         templates = self._templates()
         locales = {locale for texts in templates.values() for locale in texts}
-        if "extends" not in kept:
+        if not kept.get("extends"):
             kept.setdefault("default_locale", locales.pop() if len(locales) == 1 else DEFAULT_LOCALE)
         self._add_approvals(templates, kept.get("default_locale", DEFAULT_LOCALE))
         rules = self._rules()
@@ -75,7 +78,8 @@ class _Translator:
 
     def _workflows(self) -> dict[str, Any]:
         stored = self._current.get("workflows", {})
-        routed = {row.business_service.casefold() for row in self._policy.routing} - self._statuses.keys()
+        routed = {row.business_service.casefold() for row in self._policy.routing}
+        routed -= {service.name.casefold() for service in self._policy.services}
         workflows = {name: workflow for name, workflow in stored.items() if name.casefold() in routed}
         for service in self._policy.services:
             path = ("workflows", service.name)
@@ -93,29 +97,11 @@ class _Translator:
             workflows[service.name] = data | {"states": service.statuses, "transitions": transitions}
         return workflows
 
-    def _with_statuses(self, row: AnyRow) -> AnyRow:
-        is_routing = isinstance(row, RoutingRow)
-        names = (
-            self._statuses.get(row.business_service.casefold(), {}) if isinstance(row, RoutingRow) else self._any_status
-        )
-        states = {key: getattr(row, key) for key in (("to_state", "from_state") if is_routing else ("to_state",))}
-        return row.model_copy(
-            update={key: names.get(state.casefold(), state) for key, state in states.items() if state}
-        )
-
     def _rules(self) -> list[dict[str, Any]]:
         stored = {rule["id"]: rule for rule in self._current.get("rules", [])}
         rules: list[dict[str, Any]] = []
         ids: set[str] = set()
-        seen: dict[tuple[str, str], RoutingRow] = {}
-        # Active rows first, so that a switched-off twin never takes the place of a live one.
-        for row in sorted(map(self._with_statuses, self._policy.routing), key=lambda row: not row.active):
-            uid, from_state = key = row.uid.upper(), (row.from_state or "").upper()
-            if (first := seen.setdefault(key, row)) is not row:
-                if row.active and row.assignee_only != first.assignee_only:
-                    message = f"{uid} is skipped: it is already at {first.where}. Remove one."
-                    self._warnings.append(Problem(message, row.where))
-                continue
+        for (uid, from_state), row in self._routes().items():
             # One action may be authored under two states, each with its own fromState.
             name = f"{uid}.{from_state or 'ANY'}" if uid in ids else uid
             ids.add(uid)
@@ -123,9 +109,21 @@ class _Translator:
             rules.append(_rule(name, row, stored.get(name, {})))
         return rules
 
+    def _routes(self) -> dict[tuple[str, str], RoutingRow]:
+        routes: dict[tuple[str, str], RoutingRow] = {}
+        for row in map(self._policy.with_statuses, self._policy.routing):
+            key = rule_id(row), (row.from_state or "").upper()
+            first = routes.setdefault(key, row)
+            if row.active and not first.active:
+                routes[key] = row
+            elif row.active and row.assignee_only != first.assignee_only:
+                message = f"{rule_id(row)} is skipped: it is already at {first.where}. Remove one."
+                self._warnings.append(Problem(message, row.where))
+        return routes
+
     def _templates(self) -> dict[str, Any]:
         templates: dict[str, Any] = {}
-        rows = (self._with_statuses(row) for row in self._policy.templates if row.active)
+        rows = (self._policy.with_statuses(row) for row in self._policy.templates if row.active)
         for row in one_per_uid(rows, self._warnings):
             name, locale, channel = template_name(row), checked_locale(row.locale), row.channel.lower()
             templates.setdefault(name, {}).setdefault(locale, {})[channel] = text_of(row)
@@ -136,8 +134,8 @@ class _Translator:
 
     def _add_approvals(self, templates: dict[str, Any], default_locale: str) -> None:
         """As in DIGIT, a locale that lacks the WhatsApp text or its approval uses the default locale's."""
-        rows = (self._with_statuses(row) for row in self._policy.provider_templates if row.active)
-        approvals: dict[str, dict[str, Any]] = {}
+        rows = (self._policy.with_statuses(row) for row in self._policy.provider_templates if row.active)
+        approvals: dict[str, dict[str, dict[str, Any]]] = {}
         for row in one_per_uid(rows, self._warnings):
             name = template_name(row)
             if (row.provider.lower(), row.channel.lower()) != ("twilio", "whatsapp"):
@@ -181,7 +179,7 @@ def _rule(name: str, row: RoutingRow, stored: dict[str, Any]) -> dict[str, Any]:
         "to_state": row.to_state,
     }
     audience: dict[str, Any]
-    if participant := _PARTICIPANTS.get(row.audience.upper()):
+    if participant := PARTICIPANTS.get(row.audience.upper()):
         audience = {"participant": participant}
     else:
         scope = stored.get("to", {}).get("scope")

@@ -1,7 +1,9 @@
-"""DIGIT's texts, with their `{name}` placeholders, as Liquid."""
+"""DIGIT's texts, with their `{name}` placeholders, as Liquid; and the way back."""
 
+import html
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from tidings.digit.rows import TemplateRow
@@ -20,6 +22,16 @@ _RESERVED = frozenset(
 )
 _SPECIAL = {"id": "id | default: event.reference", "tenantid": "event.tenant"}
 _DEFAULT_SUBJECT = "Complaint {id}"
+_LIQUID = re.compile(r"(\{\{.*?(?:\}\}|\Z)|\{%.*?(?:%\}|\Z))", re.DOTALL)
+_DATA_KEY = re.compile(rf"""data\.({_NAME})|data\[["']({_NAME})["']\]""")
+_PLACEHOLDER = re.compile(rf"\{{({_NAME})\}}")
+# By a Liquid expression without its spaces.
+_AS_DIGIT = {expression.replace(" ", ""): f"{{{name}}}" for name, expression in _SPECIAL.items()} | {
+    "'{'": "{",
+    "event.reference": "{id}",
+    "participants.citizen.name": "{citizen_name}",
+    "participants.assignee.name": "{emp_name}",
+}
 
 
 def placeholder(name: str) -> str:
@@ -42,3 +54,35 @@ def text_of(row: TemplateRow) -> dict[str, Any]:
     if not _PLACEHOLDER_IN_LINK.search(row.body):
         text["body"] = to_liquid(html_to_text(row.body) if _MARKUP.search(row.body) else row.body)
     return text | {"html": to_liquid(row.body)}
+
+
+def placeholders_in(*texts: str | None) -> list[str]:
+    return sorted({name for text in texts for name in _PLACEHOLDER.findall(text or "")})
+
+
+def from_liquid(source: str, known: Mapping[str, str], *, as_html: bool = False) -> str:
+    """`known` has the DIGIT text of further expressions; `as_html` says that plain text is to become HTML.
+
+    Raises ValueError for what DIGIT's placeholders cannot say.
+    """
+    parts = []
+    for place, part in enumerate(_LIQUID.split(source)):
+        if place % 2:
+            parts.append(_as_digit(part, known))
+        elif literal := _PLACEHOLDER.search(part):
+            raise ValueError(f"DIGIT would take {literal[0]} for a placeholder")
+        else:
+            parts.append(part)
+    text = "".join(parts)
+    return html.escape(text, quote=False).replace("\n", "<br>") if as_html else text
+
+
+def _as_digit(markup: str, known: Mapping[str, str]) -> str:
+    expression = "".join(markup[2:-2].split()) if markup.startswith("{{") else ""
+    if (text := known.get(expression, _AS_DIGIT.get(expression))) is not None:
+        return text
+    if key := _DATA_KEY.fullmatch(expression):
+        return f"{{{key[1] or key[2]}}}"
+    if re.fullmatch(_NAME, expression) and expression not in _RESERVED:
+        return f"{{{expression}}}"
+    raise ValueError(f"DIGIT has only plain placeholders such as {{{{ status }}}}, and nothing for {markup[:60]}")
