@@ -7,8 +7,8 @@ import pytest
 
 from tests.support.campus import WANTED
 from tidings import Conflict, InvalidInput
-from tidings.campus.inbox import NotAllowed
 from tidings.model.errors import NotFound
+from tidings.pipeline.access import Forbidden
 
 AUDIENCES = {
     "everyone": {"recipient_role": ""},
@@ -37,7 +37,7 @@ def test_a_viewer_sees_what_is_for_their_role_and_scope(office_on_each_store):
 def test_one_acknowledgement_closes_a_notice_for_all_and_records_who_gave_it(office_on_each_store):
     office = office_on_each_store
     older, newer = office.notify(), office.notify()
-    with pytest.raises(NotAllowed):
+    with pytest.raises(Forbidden):
         office.campus.acknowledge(newer, person="u1", role="auditor")
     with pytest.raises(NotFound):
         office.campus.acknowledge(newer, person="u2", role="control")

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from tidings.campus.notices import SOURCE, reference_of, stored_scope, thaw, written_time
-from tidings.model.errors import InvalidInput, NotFound, TidingsError, did_you_mean
+from tidings.model.errors import InvalidInput, NotFound, did_you_mean
 from tidings.model.names import checked_name
 from tidings.model.people import Person
 from tidings.model.privacy import public_id
 from tidings.model.records import Record
 from tidings.model.time import to_datetime
+from tidings.pipeline.access import Forbidden
 from tidings.pipeline.runtime import Runtime
 from tidings.store import audit
 from tidings.store import campus as store
@@ -22,10 +23,6 @@ MAX_LISTED = 100
 _SEE_ALL = ("admin", "auditor")
 _SEE_THEIR_OWN = ("control", "placement", "company", "floor", "mobile")
 ROLES = (*_SEE_ALL, *_SEE_THEIR_OWN, "advisor")
-
-
-class NotAllowed(TidingsError):
-    """The viewer's role may read the notice, and not acknowledge it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +73,7 @@ def acknowledge(runtime: Runtime, tenant: str, notification_id: int, viewer: Vie
         if found is None or viewer.sees_nothing:
             raise NotFound(f"there is no notice {notification_id} that this viewer can see")
         if viewer.role == "auditor":
-            raise NotAllowed("an auditor may read notices, and not acknowledge them")
+            raise Forbidden("an auditor may read notices, and not acknowledge them")
         if closed := store.close(connection, [found], by, now):
             audit.record(connection, tenant, by, "campus.acknowledge", f"notice {notification_id}", now)
     return bool(closed)
