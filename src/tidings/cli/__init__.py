@@ -11,12 +11,15 @@ from typer.models import CommandInfo, TyperInfo
 from tidings.cli import (
     access,
     campus,
+    consent,
     digit,
     events,
+    history,
     impact,
     operations,
     outbox,
     people,
+    preview,
     providers,
     rules,
     serving,
@@ -28,8 +31,8 @@ from tidings.model.errors import TidingsError
 
 _PANELS = {
     "Getting started": (starting,),
-    "Rules and people": (rules, impact, people),
-    "Events and messages": (events, outbox),
+    "Rules and people": (rules, impact, people, consent),
+    "Events and messages": (preview, events, outbox, history),
     "Running a service": (serving, operations, providers, access, users),
     "Other systems": (digit, campus),
 }

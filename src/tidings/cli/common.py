@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+LARGEST_LIMIT = 1_000_000_000
+
 
 def parsed(parse: Callable[[str], T], text: str) -> T:
     """A value that does not parse is a mistake of usage, which exits 2."""
@@ -27,6 +29,12 @@ def tenant_name(text: str) -> str:
     from tidings.model.names import checked_tenant
 
     return parsed(checked_tenant, text)
+
+
+def name_of(text: str) -> str:
+    from tidings.model.names import checked_name
+
+    return parsed(checked_name, text)
 
 
 def exact_moment(text: str) -> datetime:
@@ -45,6 +53,11 @@ def past_moment(text: str) -> datetime:
 
 
 Tenant = Annotated[str, typer.Option("--tenant", parser=tenant_name, metavar="NAME", help="Such as pb.amritsar.")]
+# For commands that read a rules file and no store: without it, the file's own `tenant` holds.
+FileTenant = Annotated[
+    str | None, typer.Option("--tenant", parser=tenant_name, metavar="NAME", help="The tenant that the files are for.")
+]
+Output = Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="Write to this file.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")]
 Encoding = Annotated[

@@ -1,5 +1,127 @@
+"""Handing in events: for real, or to see what they would send."""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
+
+from tidings.cli.common import Encoding, Json, Tenant, opened
+from tidings.cli.output import counted, note, print_json, progress, say, warn
+from tidings.model.deliveries import Status
+from tidings.model.errors import Conflict
+
+if TYPE_CHECKING:
+    from tidings.formats.events_file import EventSource
+    from tidings.model.events import Event
+    from tidings.pipeline.intake import EmitReport
+
+_CONFLICTS_SHOWN = 20
+
+
+def _of_sheet(name: str, help: str) -> Any:
+    return typer.Option(name, metavar="NAME", help=help, rich_help_panel="A spreadsheet, one event a row")
+
+
+EventsFile = Annotated[str, typer.Argument(metavar="FILE", help="JSON, JSON Lines or CSV; - is standard input.")]
+Action = Annotated[str | None, _of_sheet("--action", "What happened to each row's person.")]
+Participant = Annotated[str | None, _of_sheet("--participant", "The part that they play, such as student.")]
+Batch = Annotated[str | None, _of_sheet("--batch", "A name for this run. Nobody is told twice in one batch.")]
+Workflow = Annotated[str | None, _of_sheet("--workflow", "For rules that name a workflow.")]
+ToState = Annotated[str | None, _of_sheet("--to-state", "For rules that name a state.")]
+
+
+@dataclass(frozen=True, slots=True)
+class EventsInput:
+    """A file of events, and what the command line says about it."""
+
+    file: str
+    encoding: str | None
+    action: str | None
+    participant: str | None
+    batch: str | None
+    workflow: str | None
+    to_state: str | None
+
+    def __post_init__(self) -> None:
+        needed = {"--action": self.action, "--participant": self.participant, "--batch": self.batch}
+        missing = [name for name, value in needed.items() if not value]
+        if missing and any((*needed.values(), self.workflow, self.to_state)):
+            raise typer.BadParameter(f"a spreadsheet also needs {' and '.join(missing)}")
+
+    def open(self, tenant: str, secret: bytes) -> AbstractContextManager["EventSource"]:
+        from tidings.digit.messages import events_of
+        from tidings.formats.events_file import SheetOptions, open_events
+
+        sheet = None
+        if self.action and self.participant and self.batch:
+            sheet = SheetOptions(self.action, self.participant, self.batch, self.workflow, self.to_state, secret=secret)
+        return open_events(self.file, tenant=tenant, encoding=self.encoding, sheet=sheet, translate=events_of)
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.command()(emit)
+
+
+def emit(
+    file: EventsFile,
+    action: Action = None,
+    participant: Participant = None,
+    batch: Batch = None,
+    workflow: Workflow = None,
+    to_state: ToState = None,
+    tenant: Tenant = "default",
+    encoding: Encoding = None,
+    as_json: Json = False,
+) -> None:
+    """Store events and plan their messages. In-app messages need nothing further."""
+    from tidings.pipeline import intake
+
+    given = EventsInput(file, encoding, action, participant, batch, workflow, to_state)
+    report = intake.EmitReport()
+    places: deque[str] = deque()
+    conflicts: list[str] = []
+    with opened() as runtime, given.open(tenant, runtime.secret) as source:
+        with progress("Checking"):
+            total = source.validate()
+        with progress("Storing", total, shown=not as_json) as bar:
+            for stored in intake.emit(runtime, _noting_places(source, places), report):
+                for event, arrival in stored:
+                    where = places.popleft()
+                    if as_json:
+                        print_json({"id": event.id, "tenant": event.tenant, "source": event.source, "status": arrival})
+                    if arrival == "conflict" and len(conflicts) < _CONFLICTS_SHOWN:
+                        conflicts.append(f"{where}: " + _conflict(event, batch))
+                bar.add(len(stored))
+    if not as_json:
+        _print_report(report)
+    for reason, count in report.unsent.items():
+        warn(f"no message for {counted(count, 'event')}: {reason.meaning} ({reason}).")
+    if conflicts:
+        note("\n".join(conflicts))
+        advice = "To tell someone again, use a new --batch." if batch else "Give each new event a new id."
+        raise Conflict(f"{counted(len(report.conflicts), 'event')} in conflict, and not stored. {advice}")
+
+
+def _noting_places(source: "EventSource", places: deque[str]) -> Iterator["Event"]:
+    for where, event in source:
+        places.append(where)
+        yield event
+
+
+def _conflict(event: "Event", batch: str | None) -> str:
+    if batch:
+        return "this person is already in the batch, with other values"
+    return f"the id {event.id!r} is already known with another body"
+
+
+def _print_report(report: "EmitReport") -> None:
+    say(f"Events: {report.accepted:,} accepted, {report.duplicates:,} already known.")
+    if deliveries := report.deliveries:
+        say(f"Messages: {', '.join(f'{count:,} {status}' for status, count in sorted(deliveries.items()))}.")
+    if deliveries[Status.SKIPPED] or deliveries[Status.FAILED]:
+        say("`tidings log` gives the reason for each that will not be sent.")
+    if deliveries[Status.QUEUED]:
+        say("`tidings deliver`, or a running worker, sends those that are queued.")

@@ -1,5 +1,189 @@
+"""Sending what is queued, and changing its fate by hand."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
 import typer
+
+from tidings.cli.common import LARGEST_LIMIT, DryRun, Json, actor, name_of, opened
+from tidings.cli.history import print_deliveries
+from tidings.cli.output import counted, note, print_json, progress, say
+from tidings.cli.selecting import channel_name, point_to_other_tenants, selecting
+from tidings.cli.wording import explained
+from tidings.model.deliveries import Status
+from tidings.model.reasons import Reason
+
+if TYPE_CHECKING:
+    from tidings.pipeline.by_hand import RetryReport
+    from tidings.pipeline.runtime import Runtime
+    from tidings.store.filters import Selection
+
+Case = Annotated[str | None, typer.Argument(parser=name_of, metavar="REFERENCE", help="Only this case.")]
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.command()(deliver)
+    app.command()(selecting(retry))
+    app.command()(selecting(cancel))
+
+
+def deliver(
+    channel: Annotated[str | None, typer.Option(parser=channel_name, metavar="NAME", help="Only this channel.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, max=LARGEST_LIMIT, metavar="N", help="At most this many.")] = None,
+    dry_run: DryRun = False,
+    as_json: Json = False,
+) -> None:
+    """Send everything that is due, for every tenant, then end."""
+    from tidings.pipeline import looping
+    from tidings.pipeline.dispatcher import Pass
+
+    with opened() as runtime:
+        if dry_run:
+            _list_due(runtime, channel, limit, as_json)
+            return
+        due, _ = _queued(runtime)
+        with progress("Sending", None if channel else min(due, limit or due) or None) as bar:
+            sending = Pass(runtime, channel=channel, limit=limit, listener=lambda _ended, _fate: bar.add(1))
+            report = looping.run_until_signalled(sending).as_json()
+        _, left = _queued(runtime)
+    if as_json:
+        print_json(report | {"queued": left})
+        return
+    counts = (f"{count:,} {fate.replace('_', ' ')}" for fate, count in report.items() if count or fate == "sent")
+    say(f"Messages: {', '.join(counts)}.")
+    for status, count in ((Status.FAILED, report["failed"]), (Status.UNKNOWN, report["unknown"])):
+        if count:
+            say(f"`tidings log --status {status}` says what happened.")
+    if left:
+        say(f"{left:,} still queued. `tidings log --status queued` says what for.")
+
+
+def retry(
+    selection: "Selection",
+    case: Case = None,
+    replan: Annotated[
+        bool, typer.Option("--replan", help="Plan what was not sent again, under today's rules, people and providers.")
+    ] = False,
+    mark_sent: Annotated[
+        bool, typer.Option("--mark-sent", help="Send nothing: record that messages of unknown outcome did arrive.")
+    ] = False,
+    dry_run: DryRun = False,
+    as_json: Json = False,
+) -> None:
+    """Queue failed messages again, under their old keys."""
+    from tidings.pipeline import by_hand
+    from tidings.pipeline.replan import replan as plan_again
+
+    selection = _of_case(selection, case)
+    if mark_sent:
+        if replan:
+            raise typer.BadParameter("give --replan or --mark-sent, not both")
+        _mark_sent(selection, dry_run, as_json)
+        return
+    with opened() as runtime:
+        with progress("Planning" if replan else "Queueing"):
+            report = (plan_again if replan else by_hand.retry)(runtime, selection, actor(), dry_run=dry_run)
+        if as_json:
+            print_json(report.as_json())
+        else:
+            _print_retried(report, dry_run)
+        if not report.requeued:
+            _point_to_what_is_left(runtime, selection, replan)
+
+
+def cancel(
+    selection: "Selection",
+    case: Case = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every queued message of the tenant.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Cancel messages that are still queued. Naming only a case ends its reminders too."""
+    from tidings.pipeline import by_hand
+
+    selection = _of_case(selection, case)
+    if not everything and not _is_narrowed(selection):
+        raise typer.BadParameter("name a case or a filter, or give --all")
+    with opened() as runtime:
+        cancelled = by_hand.cancel(runtime, selection, actor())
+        if as_json:
+            print_json({"cancelled": cancelled})
+        else:
+            say(f"Cancelled {counted(cancelled, 'message or reminder', 'messages and reminders')}.")
+        if not cancelled:
+            point_to_other_tenants(runtime, selection.tenant)
+
+
+def _of_case(selection: "Selection", case: str | None) -> "Selection":
+    if case and selection.reference:
+        raise typer.BadParameter("name the case once")
+    return replace(selection, reference=case) if case else selection
+
+
+def _is_narrowed(selection: "Selection") -> bool:
+    return selection != type(selection)(tenant=selection.tenant, statuses=[])
+
+
+def _queued(runtime: "Runtime") -> tuple[int, int]:
+    """How many messages are due, and how many are queued at all."""
+    from tidings.store import stats
+
+    with runtime.database.read() as connection:
+        waiting = stats.queued(connection, runtime.now())
+    return sum(one.due for one in waiting), sum(one.total for one in waiting)
+
+
+def _list_due(runtime: "Runtime", channel: str | None, limit: int | None, as_json: bool) -> None:
+    from tidings.pipeline.dispatcher import due
+    from tidings.store import stats
+
+    if as_json:
+        for delivery in due(runtime, channel, limit):
+            print_json(delivery.as_json())
+    elif count := print_deliveries(((one, None) for one in due(runtime, channel, limit)), empty="Nothing is due."):
+        say(f"{counted(count, 'message')} due. Nothing was sent.")
+    with runtime.database.read() as connection:
+        if unplanned := sum(one.due for one in stats.pending_events(connection, runtime.now())):
+            note(f"A real run would also plan {counted(unplanned, 'event')} and send their messages.")
+
+
+def _mark_sent(selection: "Selection", dry_run: bool, as_json: bool) -> None:
+    from tidings.pipeline import by_hand
+    from tidings.store import log
+
+    if set(selection.statuses) - {Status.UNKNOWN}:
+        raise typer.BadParameter("only a message whose status is unknown can be marked as sent")
+    if not _is_narrowed(selection):
+        raise typer.BadParameter("say which arrived: --id, a case, or --status unknown for all")
+    with opened() as runtime:
+        if dry_run:
+            with runtime.database.read() as connection:
+                marked = log.count(connection, replace(selection, statuses=[Status.UNKNOWN]))
+        else:
+            marked = by_hand.mark_sent(runtime, selection, actor())
+    if as_json:
+        print_json({"marked_sent": marked})
+    else:
+        say(f"{'Would mark' if dry_run else 'Marked'} {counted(marked, 'message')} as sent.")
+
+
+def _print_retried(report: "RetryReport", dry_run: bool) -> None:
+    said = f"{'Would queue' if dry_run else 'Queued'} {counted(report.requeued, 'message')} again."
+    say(f"{said} `tidings deliver`, or a running worker, sends them." if report.requeued and not dry_run else said)
+    for reason, count in report.left.most_common():
+        say(f"  {count:,} left, {explained(Reason(reason))}")
+
+
+def _point_to_what_is_left(runtime: "Runtime", selection: "Selection", replanned: bool) -> None:
+    from tidings.store import log
+
+    if not selection.statuses:
+        with runtime.database.read() as connection:
+            skipped, unknown = (
+                log.count(connection, replace(selection, statuses=[status]))
+                for status in (Status.SKIPPED, Status.UNKNOWN)
+            )
+        if skipped and not replanned:
+            note(f"{skipped:,} skipped: once the cause is mended, --replan sends them.")
+        if unknown:
+            note(f"{unknown:,} of unknown outcome may have arrived: --status unknown resends, --mark-sent settles.")
+    point_to_other_tenants(runtime, selection.tenant)

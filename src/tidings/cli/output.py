@@ -1,15 +1,19 @@
 """What commands print. Nothing here reads markup, and no character of a user's text can steer a terminal."""
 
+import io
 import json
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import chain, islice
-from typing import Any
+from typing import IO, Any
 
 import typer
+
+from tidings.model.errors import InvalidInput
 
 # Control characters other than the line feed, line separators, and what reverses the direction of a line.
 _UNSAFE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -65,6 +69,24 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, emp
     return count
 
 
+@contextmanager
+def document(path: str | None, encoding: str = "utf-8") -> Iterator[IO[str]]:
+    """Where a command writes a file's worth of text, unchanged unless a terminal is to show it."""
+    if path and path != "-":
+        try:
+            with open(path, "w", encoding=encoding, newline="", opener=_private) as file:
+                yield file
+        except OSError as error:
+            raise InvalidInput(f"cannot be written: {error.strerror}. Check the path", path) from None
+    elif sys.stdout.isatty():
+        yield (text := io.StringIO(newline=None))
+        say(text.getvalue().removesuffix("\n"))
+    else:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(newline="")
+        yield sys.stdout
+
+
 def moment(value: datetime) -> str:
     return value.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%SZ")
 
@@ -73,11 +95,26 @@ def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+class Bar:
+    """How much is done. Call it with the amount so far, or `add` to that."""
+
+    def __init__(self, show: Callable[[int], None] = lambda _done: None) -> None:
+        self._show = show
+        self._done = 0
+
+    def __call__(self, done: int) -> None:
+        self._done = done
+        self._show(done)
+
+    def add(self, more: int) -> None:
+        self(self._done + more)
+
+
 @contextmanager
-def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
-    """A bar on standard error, if that is a terminal. Yields a function that takes how much is done so far."""
-    if not sys.stderr.isatty():
-        yield lambda _done: None
+def progress(label: str, total: int | None = None, *, shown: bool = True) -> Iterator[Bar]:
+    """A bar on standard error, if that is a terminal. It is gone when the work ends."""
+    if not shown or not sys.stderr.isatty():
+        yield Bar()
         return
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
@@ -85,7 +122,11 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], N
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(safe(label), total=total)
-        yield lambda done: bar.update(task, completed=done)
+        yield Bar(lambda done: bar.update(task, completed=done))
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
 
 
 def _cell(value: object) -> str:

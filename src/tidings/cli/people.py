@@ -1,9 +1,111 @@
-"""The people whom rules can reach."""
+"""The people whom rules can reach. These are the only commands that show addresses."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from tidings.cli.common import LARGEST_LIMIT, DryRun, Encoding, Json, Output, Tenant, actor, name_of, opened
+from tidings.cli.output import counted, document, note, print_json, print_table, progress, say, warn
+
+if TYPE_CHECKING:
+    from tidings.model.people import Person
+    from tidings.pipeline.people import Change
+    from tidings.pipeline.runtime import Runtime
+
+Role = Annotated[str | None, typer.Option(parser=name_of, metavar="NAME", help="Only the holders of this role.")]
 
 group = typer.Typer(no_args_is_help=True, help="Import, list and export the people whom rules can reach.")
 
 
 def register(app: typer.Typer) -> None:
     app.add_typer(group, name="people")
+
+
+@group.command("import")
+def import_(
+    file: Annotated[str, typer.Argument(metavar="CSV", help="A people file; - is standard input.")],
+    dry_run: DryRun = False,
+    tenant: Tenant = "default",
+    encoding: Encoding = None,
+    as_json: Json = False,
+) -> None:
+    """Add and update people, all or nothing."""
+    from tidings.formats.people_file import read_people
+    from tidings.pipeline.people import region_of, save_people
+
+    with opened() as runtime:
+        with progress("Reading"):
+            read = read_people(file, tenant=tenant, region_of=lambda name: region_of(runtime, name), encoding=encoding)
+        tell = _print_change if dry_run and not as_json else None
+        with progress("Importing", len(read.people), shown=not tell) as bar:
+            report = save_people(runtime, read.people, actor(), dry_run=dry_run, on_change=tell, on_progress=bar.add)
+    report.warnings += map(str, read.warnings)
+    for warning in report.warnings:
+        warn(warning)
+    counts = f"{report.added:,} added, {report.updated:,} updated, {report.unchanged:,} unchanged."
+    if as_json:
+        print_json(report.as_json())
+    else:
+        say(f"People, if imported: {counts} Nothing was changed." if dry_run else f"People: {counts}")
+
+
+@group.command("list")
+def list_(
+    role: Role = None,
+    search: Annotated[str | None, typer.Option(parser=name_of, metavar="TEXT", help="Part of an id or a name.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, max=LARGEST_LIMIT, metavar="N", help="At most this many.")] = None,
+    tenant: Tenant = "default",
+    as_json: Json = False,
+) -> None:
+    """Show the people of a tenant and its children."""
+    from tidings.formats.people_file import COLUMNS
+
+    with opened() as runtime:
+        found = islice(_stored(runtime, tenant, role, search), limit)
+        listed = (dict(person, tenant=home, roles=list(map(str, person.roles))) for home, person in found)
+        if as_json:
+            for fields in listed:
+                print_json({column: fields[column] for column in COLUMNS})
+        else:
+            rows = ([{**fields, "roles": ";".join(fields["roles"])}[name] for name in COLUMNS] for fields in listed)
+            print_table([column.upper() for column in COLUMNS], rows, empty=f"Nobody was found in {tenant}.")
+
+
+@group.command()
+def export(output: Output = None, role: Role = None, tenant: Tenant = "default") -> None:
+    """Write the people of a tenant and its children as CSV that `people import` reads."""
+    from tidings.formats.people_file import write_people
+
+    # Without a byte order mark, Excel garbles names.
+    with opened() as runtime, document(output, "utf-8-sig") as file:
+        write_people(file, _stored(runtime, tenant, role, None))
+
+
+def _stored(runtime: "Runtime", tenant: str, role: str | None, words: str | None) -> Iterator[tuple[str, "Person"]]:
+    from tidings.model.names import is_within
+    from tidings.store import people, people_tenants
+
+    with runtime.database.read() as connection:
+        sizes = people_tenants.sizes(connection)
+    for home in (name for name in sizes if is_within(name, tenant)):
+        after = ""
+        while True:
+            with runtime.database.read() as connection:
+                page = people.search(connection, home, words=words, role=role, after=after)
+            if not page:
+                break
+            yield from ((home, person) for person in page)
+            after = page[-1].key
+    if others := sum(size for name, size in sizes.items() if not is_within(name, tenant)):
+        note(f"Other tenants hold {counted(others, 'more person', 'more people')}: name one with --tenant.")
+
+
+def _print_change(change: "Change") -> None:
+    who = f"{change.after.key} ({change.tenant})"
+    if change.before is None:
+        say(f"add     {who}")
+    else:
+        fields = (name for name, value in change.after if value != getattr(change.before, name))
+        say(f"update  {who}: {', '.join(fields)}")

@@ -1,5 +1,68 @@
+"""A newcomer's first two commands."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
+
+from tidings.cli.common import Json
+from tidings.cli.output import print_json, say
+from tidings.cli.wording import transition_of, why_of
+from tidings.demo import starter
+
+if TYPE_CHECKING:
+    from tidings.demo.town import Step
+
+_FIRST_COMMANDS = (
+    f"check {starter.RULES}",
+    f"apply {starter.RULES}",
+    f"people import {starter.PEOPLE}",
+    f"emit {starter.EVENTS}",
+    "deliver",
+    "why PG-0042",
+)
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    for command in (demo, init):
+        app.command()(command)
+
+
+def demo(as_json: Json = False) -> None:
+    """Follow two complaints through a sample town. Needs no network, and leaves nothing behind."""
+    from tidings.demo import town
+
+    with town.temporary_folder() as folder:
+        steps = town.play(folder)
+        if as_json:
+            for delivery, content in (message for step in steps for message in step.messages):
+                wording = {"subject": content and content.subject, "body": content and content.body}
+                print_json(delivery.as_json() | wording)
+        else:
+            _tell(steps)
+
+
+def init(folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Made if it is missing.")] = Path()) -> None:
+    """Write starter files: settings, rules, people and events."""
+    import shlex
+
+    starter.write_files(folder)
+    for name, purpose in starter.FILES.items():
+        say(f"Wrote {folder / name}: {purpose}.")
+    say("\nTry them:")
+    if folder != Path():
+        say(f"  cd {shlex.quote(str(folder))}")
+    say("\n".join(f"  tidings {command}" for command in _FIRST_COMMANDS))
+
+
+def _tell(steps: list["Step"]) -> None:
+    say("Neemganj's complaints desk. Each event is what its application reports; the rules decide the rest.")
+    for step in steps:
+        say()
+        say(f"{step.event.reference}: {transition_of(step.event)}" if step.event else "Two days later", bold=True)
+        if not step.event:
+            say("  A reminder fires only for a complaint that has not moved.")
+        for delivery, content in step.messages:
+            text = content.body if content and not delivery.reason else why_of(delivery)
+            say(f"  {delivery.recipient:<7} {delivery.channel:<6} {delivery.status:<10} {text}")
+    say("\nSMS and email went to a temporary file. `tidings init` writes this town's files for you to change.")

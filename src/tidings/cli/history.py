@@ -1,0 +1,181 @@
+"""Reading what happened."""
+
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tidings.cli.common import LARGEST_LIMIT, Json, Output, Tenant, name_of, opened
+from tidings.cli.output import counted, document, moment, note, print_json, print_table, progress, say
+from tidings.cli.selecting import AllTenants, point_to_other_tenants, scope_of, selecting
+from tidings.cli.wording import fate_of, transition_of, why_of
+from tidings.model.errors import NotFound
+
+if TYPE_CHECKING:
+    from tidings.model.deliveries import Content
+    from tidings.model.records import Delivery, EventStory
+    from tidings.pipeline.runtime import Runtime
+    from tidings.store.filters import Selection
+
+_A_SCREENFUL = 50
+_PAGE = 1000
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(selecting(log))
+    app.command()(why)
+    app.command()(selecting(export))
+
+
+def log(
+    selection: "Selection",
+    limit: Annotated[
+        int | None,
+        typer.Option(min=1, max=LARGEST_LIMIT, metavar="N", help="The newest N. By default 50, or all with --json."),
+    ] = None,
+    text: Annotated[bool, typer.Option("--text", help="Also show what each message says.")] = False,
+    events: Annotated[bool, typer.Option("--events", help="List events, also those that told nobody.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List deliveries, newest first, with why each was not sent or what it waits for."""
+    if events and (text or selection.names_deliveries):
+        raise typer.BadParameter("--events goes with --reference, --event, --reason, --since and --until alone")
+    most = limit or (None if as_json else _A_SCREENFUL)
+    with opened() as runtime:
+        if events:
+            shown = _list_events(runtime, selection, most, as_json)
+        else:
+            shown = _list_deliveries(_newest(runtime, selection, most, text), text, as_json)
+        if not shown:
+            point_to_other_tenants(runtime, selection.tenant)
+        elif shown == most and not limit:
+            note(f"These are the newest {most}. --limit shows more.")
+
+
+def why(
+    reference: Annotated[str, typer.Argument(parser=name_of, metavar="REFERENCE", help="A case, or an event's id.")],
+    person: Annotated[str | None, typer.Option(parser=name_of, metavar="ID", help="Only this person's part.")] = None,
+    tenant: Tenant = "default",
+    all_tenants: AllTenants = False,
+    as_json: Json = False,
+) -> None:
+    """Tell a case's story: each event, the rules that matched, who was reached, and why anyone was not."""
+    from tidings.store.filters import Selection
+    from tidings.store.log import stories
+
+    within = Selection(tenant=scope_of(tenant, all_tenants), person=person)
+    with opened() as runtime:
+        with runtime.database.read() as connection:
+            told = stories(connection, replace(within, reference=reference))
+            told = told or stories(connection, replace(within, event=reference))
+        if not told:
+            point_to_other_tenants(runtime, within.tenant)
+            raise NotFound(f"no event has the reference or id {reference!r}. `tidings log --events` lists them.")
+    for story in told:
+        if as_json:
+            print_json(story.as_json())
+        elif story.deliveries or not person or len(told) <= _A_SCREENFUL:
+            print_story(story)
+
+
+def export(selection: "Selection", output: Output = None) -> None:
+    """Write deliveries as CSV, with statuses and texts and no addresses."""
+    from tidings.pipeline.export import export as write_csv
+    from tidings.store.log import count
+
+    with opened() as runtime:
+        with runtime.database.read() as connection:
+            total = count(connection, selection)
+        # Without a byte order mark, Excel garbles most scripts.
+        with document(output, "utf-8-sig") as file, progress("Exporting", total) as bar:
+            write_csv(runtime, selection, file, bar.add)
+        if output:
+            note(f"Wrote {counted(total, 'delivery', 'deliveries')} to {output}.")
+        if not total:
+            point_to_other_tenants(runtime, selection.tenant)
+
+
+def print_story(story: "EventStory") -> None:
+    say(f"{moment(story.occurred_at)}  {_title(story)}", bold=True)
+    if story.rules:
+        revision = f" (revision {story.revision})" if story.revision else ""
+        say(f"  rules that matched: {', '.join(story.rules)}{revision}")
+    for remark in filter(None, (*story.notes, fate_of(story))):
+        say(f"  {remark}")
+    # In a long list, those who were not reached are the news.
+    listed = story.deliveries
+    if len(listed) > _A_SCREENFUL:
+        listed = sorted(listed, key=lambda one: one.reason is None)[:_A_SCREENFUL]
+    rows = ((one.id, one.recipient, one.channel, one.rule, one.status, why_of(one)) for one in listed)
+    print_table(("ID", "RECIPIENT", "CHANNEL", "RULE", "STATUS", "WHY"), rows, indent=2)
+    if len(listed) < len(story.deliveries):
+        counts = Counter(one.status for one in story.deliveries)
+        in_all = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
+        say(f"  ... in all: {in_all}. --person shows one person, and --json everyone.")
+    say()
+
+
+def print_deliveries(found: Iterator[tuple["Delivery", "Content | None"]], *, text: bool = False, empty: str) -> int:
+    headers = ("ID", "TIME", "REFERENCE", "ACTION", "RECIPIENT", "CHANNEL", "STATUS", "TRIES", "WHY", "TEXT")
+    rows = (
+        (
+            *(one.id, one.created_at, one.reference, one.action, one.recipient, one.channel, one.status, one.attempts),
+            why_of(one),
+            *([content and content.body] if text else []),
+        )
+        for one, content in found
+    )
+    return print_table(headers if text else headers[:-1], rows, empty=empty)
+
+
+def _title(story: "EventStory") -> str:
+    from tidings.model.events import DIGEST_SOURCE, REMINDER_SOURCE
+
+    if story.source == REMINDER_SOURCE:
+        return f"Reminder after {transition_of(story)}"
+    return "Digest" if story.source == DIGEST_SOURCE else f"{transition_of(story)} (event {story.id})"
+
+
+def _list_deliveries(found: Iterator[tuple["Delivery", "Content | None"]], text: bool, as_json: bool) -> int:
+    if not as_json:
+        return print_deliveries(found, text=text, empty="No deliveries. --events lists events, also without any.")
+    shown = 0
+    for delivery, content in found:
+        wording = {"subject": content and content.subject, "body": content and content.body} if text else {}
+        print_json(delivery.as_json() | wording)
+        shown += 1
+    return shown
+
+
+def _newest(
+    runtime: "Runtime", selection: "Selection", limit: int | None, text: bool
+) -> Iterator[tuple["Delivery", "Content | None"]]:
+    from tidings.store.log import by_id, id_pages, masked_contents, newest
+
+    if limit and limit <= _PAGE:
+        with runtime.database.read() as connection:
+            ids = [delivery.id for delivery in newest(connection, selection, limit=limit)]
+    else:
+        ids = list(reversed(deque(chain.from_iterable(id_pages(runtime.database, selection)), limit)))
+    for start in range(0, len(ids), _PAGE):
+        page = ids[start : start + _PAGE]
+        with runtime.database.read() as connection:
+            deliveries, contents = by_id(connection, page), masked_contents(connection, page) if text else {}
+        yield from ((delivery, contents.get(delivery.id)) for delivery in reversed(deliveries))
+
+
+def _list_events(runtime: "Runtime", selection: "Selection", limit: int | None, as_json: bool) -> int:
+    from tidings.store.log import stories
+
+    with runtime.database.read() as connection:
+        told = stories(connection, selection, limit=limit, deliveries_each=0)[::-1]
+    if as_json:
+        for story in told:
+            print_json({name: value for name, value in story.as_json().items() if name != "deliveries"})
+    else:
+        rows = ((one.occurred_at, one.reference, _title(one), one.delivery_count, fate_of(one)) for one in told)
+        print_table(("TIME", "REFERENCE", "EVENT", "MESSAGES", "WHY"), rows, empty="No events.")
+    return len(told)

@@ -1,0 +1,184 @@
+"""What events would send. Nothing is stored."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import datetime
+from textwrap import indent
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tidings.cli import events
+from tidings.cli.common import Encoding, FileTenant, Json, exact_moment, opened
+from tidings.cli.output import counted, moment, note, print_json, say, warn
+from tidings.cli.wording import explained, transition_of
+
+if TYPE_CHECKING:
+    from tidings.formats.events_file import EventSource
+    from tidings.model.directory import Directory
+    from tidings.model.events import Event
+    from tidings.model.people import Person
+    from tidings.model.plans import Story
+    from tidings.model.time import Clock
+    from tidings.pipeline.preview import PlannedMessage
+    from tidings.pipeline.runtime import Runtime
+
+
+@dataclass(frozen=True, slots=True)
+class _Previewer:
+    tenant: str
+    secret: bytes
+    plan: Callable[["Event", "Story"], Iterator["PlannedMessage"]]
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(preview)
+
+
+def preview(
+    file: events.EventsFile,
+    rules: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="Use these rules and no database. May be repeated.")
+    ] = None,
+    people: Annotated[str | None, typer.Option(metavar="CSV", help="Use these people.")] = None,
+    at: Annotated[
+        datetime | None, typer.Option(parser=exact_moment, metavar="TIME", help="As if it were 2027-01-04T22:00+05:30.")
+    ] = None,
+    action: events.Action = None,
+    participant: events.Participant = None,
+    batch: events.Batch = None,
+    workflow: events.Workflow = None,
+    to_state: events.ToState = None,
+    tenant: FileTenant = None,
+    encoding: Encoding = None,
+    as_json: Json = False,
+) -> None:
+    """Show what events would send, to whom and when. Without --rules, under the stored rules."""
+    from tidings.model.time import ManualClock, SystemClock
+
+    given = events.EventsInput(file, encoding, action, participant, batch, workflow, to_state)
+    clock = ManualClock(at) if at else SystemClock()
+    with ExitStack() as stack:
+        if rules:
+            previewer = _from_files(rules, people, tenant, encoding, clock)
+        else:
+            previewer = _from_store(stack.enter_context(opened()), people, tenant or "default", encoding, clock)
+        source = stack.enter_context(given.open(previewer.tenant, previewer.secret))
+        source.validate()
+        _show(source, previewer, as_json)
+
+
+def _from_files(
+    files: list[str], people: str | None, tenant: str | None, encoding: str | None, clock: "Clock"
+) -> _Previewer:
+    from tidings.directory.memory import MemoryDirectory
+    from tidings.pipeline.preview import preview as plan
+    from tidings.planning.plan import Planner
+    from tidings.rulefiles import load_rules
+
+    # --encoding is for what spreadsheets save. Rules read in it would be garbled without a sign.
+    loaded = load_rules(files, tenant=tenant)
+    written = loaded.require()
+    home, rules = tenant or written.tenant or "default", loaded.effective or written
+    if rules.extends:
+        warn("these rules extend a parent's, which are left out. Name its file with a second --rules.")
+    directory: Directory = MemoryDirectory({})
+    if people:
+        directory = _people_in(people, home, lambda _: rules.region, encoding)
+    else:
+        note("With no --people, only people whom an event describes in full are known.")
+    planner = Planner(rules)
+    return _Previewer(
+        home,
+        b"",
+        lambda event, story: plan(planner, event, directory=directory, secret=b"", now=clock.now(), story=story),
+    )
+
+
+def _from_store(
+    runtime: "Runtime", people: str | None, tenant: str, encoding: str | None, clock: "Clock"
+) -> _Previewer:
+    from tidings.pipeline.jobs import Batch
+    from tidings.pipeline.people import region_of
+
+    runtime.clock = clock
+    if people:
+        runtime.directory = _people_in(people, tenant, lambda name: region_of(runtime, name), encoding)
+    return _Previewer(tenant, runtime.secret, Batch(runtime, runtime.configuration()).preview)
+
+
+def _people_in(file: str, tenant: str, region_of: Callable[[str], str | None], encoding: str | None) -> "Directory":
+    from tidings.directory.memory import MemoryDirectory
+    from tidings.formats.people_file import read_people
+
+    read = read_people(file, tenant=tenant, region_of=region_of, encoding=encoding)
+    for warning in read.warnings:
+        warn(warning)
+    by_tenant: dict[str, list[Person]] = {}
+    for home, person in read.people:
+        by_tenant.setdefault(home, []).append(person)
+    directory = MemoryDirectory(by_tenant)
+    return _OfAnyTenant(directory) if by_tenant.keys() == {"default"} else directory
+
+
+class _OfAnyTenant:
+    """People for whom no tenant was named, who stand for those of each event's tenant."""
+
+    def __init__(self, directory: "Directory") -> None:
+        self._directory = directory
+        self._met = {"default"}
+
+    def people(self, tenant: str, ids: Collection[str]) -> list["Person"]:
+        self._meet(tenant)
+        return list(self._directory.people("default", ids))
+
+    def holders(self, tenant: str, role: str, scope: str | None) -> Iterator["Person"]:
+        self._meet(tenant)
+        yield from self._directory.holders("default", role, scope)
+
+    def _meet(self, tenant: str) -> None:
+        if tenant not in self._met:
+            self._met.add(tenant)
+            note(f"The people are taken to be those of {tenant}. For real events, import them with --tenant {tenant}.")
+
+
+def _show(source: "EventSource", previewer: _Previewer, as_json: bool) -> None:
+    from tidings.model.plans import Story
+
+    statuses: Counter[str] = Counter()
+    seen: set[tuple[str, str, str]] = set()
+    for where, event in source:
+        if (identity := (event.tenant, event.source, event.id)) in seen:
+            note(f"{where}: the id {event.id!r} came earlier, and an event counts once.")
+            continue
+        seen.add(identity)
+        story = Story()
+        if not as_json:
+            say(" ".join(filter(None, (event.reference, transition_of(event), f"({where})"))), bold=True)
+        for message in previewer.plan(event, story):
+            statuses[message.status] += 1
+            if as_json:
+                print_json(message.as_json())
+            else:
+                say(indent(_described(message), "  "))
+        for remark in (*story.notes, *([f"no message: {explained(story.reason)}"] if story.reason else [])):
+            say(f"{where}: {remark}" if as_json else f"  {remark}", err=as_json)
+    if not as_json:
+        counts = ", ".join(f"{statuses[status]:,} {status}" for status in ("planned", "skipped", "failed"))
+        say(f"{counted(len(seen), 'event')}: {counts}. Nothing was stored or sent, and providers were not considered.")
+
+
+def _described(message: "PlannedMessage") -> str:
+    about = ", ".join(filter(None, (message.locale, message.rule and f"rule {message.rule}")))
+    lines = [f"{message.recipient} by {message.channel}{f' ({about})' if about else ''}: {message.status}"]
+    if message.not_before:
+        lines[0] += f", not before {moment(message.not_before)}"
+    if why := explained(message.reason, message.detail):
+        lines[0] += f", {why}"
+    if message.subject:
+        lines.append(f"  Subject: {message.subject}")
+    if message.body:
+        lines.append(indent(message.body.rstrip("\n"), "  | ", lambda _: True))
+    return "\n".join(lines)
