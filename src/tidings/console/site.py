@@ -1,11 +1,69 @@
-from fastapi import FastAPI
+"""The console, as part of the HTTP application."""
 
+from http import HTTPStatus
+from pathlib import PurePath
+from urllib.parse import quote
+
+from fastapi import APIRouter, FastAPI, Request, Response
+from starlette.datastructures import FormData
+
+from tidings.api import problems
+from tidings.api.context import OPEN
+from tidings.api.problems import Refusal
+from tidings.console import configure, door, overview
+from tidings.console.guards import AnyGuest
+from tidings.console.rendering import static_files
+from tidings.console.visit import CONSOLE, Guest
+from tidings.model.errors import NotFound
+from tidings.pipeline import passwords
 from tidings.pipeline.runtime import Runtime
+
+_PAGES = (door, overview, configure)
+_MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_TITLES = {401: "Signed out", 403: "Not allowed", 404: "Not found", 413: "Too large", 503: "Not available just now"}
+
+_outside = APIRouter()
 
 
 def install(app: FastAPI, runtime: Runtime) -> None:
-    pass
+    for router in (_outside, *(pages.router for pages in _PAGES)):
+        app.include_router(router, include_in_schema=False)
+    problems.show_as_pages(app, CONSOLE, lambda request, refusal: _error_page(request, runtime, refusal))
 
 
 def first_run_link(runtime: Runtime, base_url: str) -> str | None:
-    return None
+    """The link that creates the first administrator, or None if there are users."""
+    token = passwords.first_run_token(runtime)
+    return token and f"{base_url}{CONSOLE}/setup?token={token}"
+
+
+def invitation_link(base_url: str, token: str) -> str:
+    return f"{base_url}{CONSOLE}/welcome?token={token}"
+
+
+@_outside.get("/")
+@_outside.get(CONSOLE)
+def to_the_console(guest: AnyGuest) -> Response:
+    return guest.redirect(guest.console_url())
+
+
+@_outside.get(CONSOLE + "/static/{name}", dependencies=[OPEN])
+async def static_file(name: str) -> Response:
+    if name not in static_files():
+        raise NotFound("there is no such file")
+    headers = {"Cache-Control": "public, max-age=31536000, immutable"}
+    return Response(static_files()[name], headers=headers, media_type=_MEDIA_TYPES[PurePath(name).suffix])
+
+
+def _error_page(request: Request, runtime: Runtime, refusal: Refusal) -> Response:
+    """It reads nothing from the store, which may be what failed."""
+    guest = Guest(request, runtime, FormData())
+    if refusal.status == 401 and request.method == "GET":
+        wanted = quote(request.scope["path"]) + (f"?{request.url.query}" if request.url.query else "")
+        return guest.redirect(guest.console_url("sign-in", next=None if wanted == guest.console_url() else wanted))
+    phrase = HTTPStatus(refusal.status).phrase
+    said = "there is no such page" if str(refusal) == phrase else str(refusal)
+    title = _TITLES.get(refusal.status, "That did not work")
+    response = guest.page("error.html", refusal.status, title=title, lines=said.splitlines())
+    response.headers.update(refusal.headers)
+    return response

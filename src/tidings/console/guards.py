@@ -1,0 +1,104 @@
+"""Who may open a page. A page's function takes one of the types at the end; each refuses a forged form."""
+
+import hmac
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request
+from fastapi.concurrency import run_in_threadpool
+from starlette.datastructures import FormData
+
+from tidings.api.context import MEGABYTE, Guard, TheRuntime, read_body
+from tidings.api.problems import Refusal
+from tidings.console.visit import IN_A_TENANT, SESSION_COOKIE, Guest, Member, Visit
+from tidings.model.errors import InvalidInput, NotFound
+from tidings.model.names import checked_tenant
+from tidings.pipeline import accounts, sign_in
+from tidings.pipeline.access import Permission
+from tidings.store.accounts import User
+
+LARGEST_FORM = 16 * MEGABYTE
+
+_LARGEST_GUEST_FORM = 16 * 1024
+_MOST_FIELDS = 10_000
+_FORGED = (
+    "this form did not come from your present session, so nothing was changed. Reload it and try again."
+    " The console needs cookies and, if `public_url` starts with https, that address"
+)
+
+
+def tenant_router(section: str = "") -> APIRouter:
+    """For the pages of one part of the navigation."""
+    return APIRouter(prefix=f"{IN_A_TENANT}/{section}".rstrip("/"))
+
+
+class Anyone(Guard):
+    async def __call__(self, request: Request, runtime: TheRuntime) -> Guest:
+        guest = Guest(request, runtime, FormData())
+        await _admit(guest, _LARGEST_GUEST_FORM)
+        return guest
+
+
+class SignedIn(Guard):
+    async def __call__(self, request: Request, runtime: TheRuntime) -> Member:
+        member = Member(request, runtime, FormData(), await _user(request, runtime))
+        await _admit(member, _LARGEST_GUEST_FORM)
+        return member
+
+
+@dataclass(frozen=True)
+class Holds(Guard):
+    permission: Permission
+
+    async def __call__(self, request: Request, runtime: TheRuntime) -> AsyncIterator[Visit]:
+        user = await _user(request, runtime)
+        caller = accounts.caller_in(user, tenant_named(request.path_params["tenant"]))
+        if caller is None:
+            # The same whether or not the tenant exists.
+            raise NotFound("you have no role in a tenant of this name")
+        request.scope["tidings.caller"] = caller
+        caller.require(self.permission)
+        visit = Visit(request, runtime, FormData(), user, caller)
+        try:
+            await _admit(visit, LARGEST_FORM)
+            yield visit
+        finally:
+            await visit.form.close()
+
+
+def tenant_named(name: str) -> str:
+    try:
+        return checked_tenant(name)
+    except ValueError as error:
+        raise NotFound(str(error)) from None
+
+
+async def _user(request: Request, runtime: TheRuntime) -> User:
+    token = request.cookies.get(SESSION_COOKIE)
+    if token and (user := await run_in_threadpool(sign_in.user_of, runtime, token)):
+        return user
+    raise Refusal(401, "your session has ended, so nothing was changed. Sign in again")
+
+
+async def _admit(guest: Guest, largest: int) -> None:
+    request = guest.request
+    if request.method not in ("GET", "HEAD"):
+        if request.headers.get("sec-fetch-site", "same-origin") not in ("same-origin", "none"):
+            raise Refusal(403, _FORGED)
+        await read_body(request, largest)
+        guest.form = await request.form(max_files=1, max_fields=_MOST_FIELDS, max_part_size=largest)
+        if not hmac.compare_digest(guest.field("csrf").encode(errors="replace"), guest.csrf.encode()):
+            raise Refusal(403, _FORGED)
+    given = [*request.path_params.items(), *request.query_params.multi_items(), *guest.form.multi_items()]
+    if any(isinstance(value, str) and "\x00" in value for _, value in given):
+        raise InvalidInput("a value holds a NUL character, which is not text")
+
+
+AnyGuest = Annotated[Guest, Depends(Anyone())]
+AnyMember = Annotated[Member, Depends(SignedIn())]
+Reading = Annotated[Visit, Depends(Holds(Permission.READ))]
+EditingRules = Annotated[Visit, Depends(Holds(Permission.EDIT_RULES))]
+EditingPeople = Annotated[Visit, Depends(Holds(Permission.EDIT_PEOPLE))]
+Operating = Annotated[Visit, Depends(Holds(Permission.OPERATE))]
+Administering = Annotated[Visit, Depends(Holds(Permission.ADMINISTER))]

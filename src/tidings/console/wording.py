@@ -1,0 +1,69 @@
+"""How values read on a page. Each function in `FILTERS` is a filter of the templates."""
+
+import re
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from markupsafe import Markup, escape
+
+from tidings.model.deliveries import Status
+from tidings.model.time import Millis, to_datetime
+
+_CHANNELS = {"inapp": "In-app", "sms": "SMS", "whatsapp": "WhatsApp"}
+_TONES = {
+    Status.SENT: "good",
+    Status.DELIVERED: "good",
+    Status.QUEUED: "info",
+    Status.SENDING: "info",
+    Status.UNKNOWN: "warn",
+    Status.FAILED: "bad",
+    Status.UNDELIVERED: "bad",
+}
+_IN_TICKS = re.compile(r"`([^`\n]+)`")
+
+
+def channel_name(channel: str) -> str:
+    return _CHANNELS.get(channel) or channel.capitalize()
+
+
+def status_tone(status: Status) -> str:
+    return _TONES.get(status, "plain")
+
+
+def number(count: int) -> str:
+    return f"{count:,}"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def span(seconds: int) -> str:
+    for unit, size in (("day", 86_400), ("hour", 3600), ("minute", 60)):
+        if seconds >= 2 * size:
+            return counted(seconds // size, unit)
+    return counted(seconds, "second")
+
+
+def sentence(text: object) -> str:
+    said = str(text)
+    return said[:1].upper() + said[1:] + ("" if said.endswith((".", "?", "!")) else ".")
+
+
+def ticks(text: object) -> Markup:
+    """Messages set commands and keys between backticks."""
+    return Markup(_IN_TICKS.sub(r"<code>\1</code>", str(escape(text))))
+
+
+def as_datetime(moment: datetime | Millis) -> datetime:
+    return moment if isinstance(moment, datetime) else to_datetime(moment)
+
+
+def iso(moment: datetime | Millis) -> str:
+    return as_datetime(moment).isoformat(timespec="seconds")
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    function.__name__: function for function in (channel_name, status_tone, number, counted, span, sentence, ticks, iso)
+}

@@ -1,0 +1,48 @@
+"""The tables of those who sign in to the console."""
+
+from sqlalchemy import BigInteger, Column, Index, Integer, Table, Text
+
+from tidings.store.tables import _Key, _Millis, _required, _Serial, metadata
+
+users = Table(
+    "tidings_users",
+    metadata,
+    Column("id", _Serial, primary_key=True),
+    _required("name", _Key),
+    Column("password_hash", Text),
+    # The issuer and subject that first signed in under this name. Nobody else can afterwards.
+    Column("sso_identity", _Key),
+    # The hash of the one link with which a password may be set.
+    Column("link_digest", _Key),
+    Column("link_expires_at", _Millis),
+    _required("created_at", _Millis),
+    Column("signed_in_at", _Millis),
+    Index("tidings_users_name", "name", unique=True),
+)
+
+grants = Table(
+    "tidings_grants",
+    metadata,
+    Column("user_id", BigInteger, primary_key=True, autoincrement=False),
+    Column("tenant", _Key, primary_key=True),
+    _required("role", Text),
+    # Whose inbox the user reads.
+    Column("person", Text),
+)
+
+sessions = Table(
+    "tidings_sessions",
+    metadata,
+    Column("digest", _Key, primary_key=True),
+    _required("user_id", BigInteger),
+    _required("expires_at", _Millis),
+)
+
+# Recent attempts to sign in, by the keyed hash of a name, of a client's address, or of both.
+sign_in_tries = Table(
+    "tidings_sign_in_tries",
+    metadata,
+    Column("subject", _Key, primary_key=True),
+    _required("tries", Integer),
+    _required("until", _Millis),
+)
