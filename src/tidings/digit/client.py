@@ -1,17 +1,15 @@
 """Calling DIGIT's services. No error from here names a host or holds a token."""
 
-import asyncio
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from tidings.model.errors import InvalidInput, TidingsError, Unavailable
 from tidings.model.time import Clock
 from tidings.pipeline.runtime import Runtime
 from tidings.providers.base import EgressPolicy
-from tidings.providers.egress import PolicyGuard
-from tidings.providers.exchange import HttpReply, HttpRequest, SendFailure, json_bytes
+from tidings.providers.blocking import BlockingClient
+from tidings.providers.exchange import HttpReply, HttpRequest, json_bytes
 from tidings.providers.redact import redact
-from tidings.providers.transport import Transport
 from tidings.settings.digit import DigitSettings, ServiceName
 
 
@@ -33,7 +31,10 @@ class DigitClient:
     def __init__(self, settings: DigitSettings, egress: EgressPolicy, clock: Clock) -> None:
         self.settings = settings
         self._clock = clock
-        self._guard = PolicyGuard.of(settings.egress or egress)
+        self._http = {
+            service: BlockingClient(f"DIGIT's {service} service", settings.egress or egress, settings.timeout)
+            for service in get_args(ServiceName)
+        }
 
     @classmethod
     def of(cls, runtime: Runtime) -> Self:
@@ -43,7 +44,8 @@ class DigitClient:
         return client
 
     def close(self) -> None:
-        pass
+        for http in self._http.values():
+            http.close()
 
     def has(self, service: ServiceName) -> bool:
         return self.settings.base_of(service) is not None
@@ -79,17 +81,7 @@ class DigitClient:
         if base is None:
             raise InvalidInput(f"DIGIT's {service} service has no address; set digit.url or digit.services.{service}")
         request = HttpRequest("POST", base + route, {"Content-Type": "application/json"}, json_bytes(body), query)
-        try:
-            return asyncio.run(self._once(request))
-        except SendFailure as failure:
-            raise Unavailable(f"DIGIT's {service} service did not answer: {failure}") from None
-
-    async def _once(self, request: HttpRequest) -> HttpReply:
-        transport = Transport(self._clock, None)
-        try:
-            return await transport.exchange(request, self._guard, self.settings.timeout.total_seconds())
-        finally:
-            await transport.close()
+        return self._http[service].call(request)
 
     def read(self, service: ServiceName, reply: HttpReply) -> dict[str, Any]:
         answer = reply.json()

@@ -1,4 +1,4 @@
-"""An envelope of `complaints.domain.events` as an event: a pre-rendered one brings its message, a coarse one is routed."""
+"""DIGIT's envelopes as events: a pre-rendered one brings its message, a coarse one is routed."""
 
 import re
 from contextlib import suppress

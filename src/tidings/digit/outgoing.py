@@ -58,7 +58,7 @@ def envelope_of(message: Message, sent_at: str) -> dict[str, Any]:
         },
         "subject": content.subject if is_email else None,
         "renderedBody": (content.html or escape(content.body).replace("\n", "<br>")) if is_email else content.body,
-        # Novu drops a transactionId that it has seen. With the key, a retry is dropped and a repeated transition is not.
+        # Novu drops a transactionId that it has seen. With the key, that stops a retry but no repeated transition.
         "transactionId": transaction_id(reference, action, to_state, subscriber, channel, message.idempotency_key),
         "data": {"complaintNo": reference, "status": to_state, "action": action, "toState": to_state},
     }

@@ -1,6 +1,33 @@
+"""Reading the feeds that the `kafka` settings name."""
+
+from tidings.kafka.provider import KafkaProviderSettings
+from tidings.kafka.reader import Reader
+from tidings.model.errors import InvalidInput
 from tidings.pipeline.looping import Stoppable
 from tidings.pipeline.runtime import Runtime
+from tidings.pipeline.together import Together
+from tidings.settings.kafka import BridgeFeed, KafkaSettings
 
 
 def intake_for(runtime: Runtime) -> Stoppable[None] | None:
-    return None
+    """Connects to nothing yet. Raises `InvalidInput` for a set-up that cannot work."""
+    settings = runtime.settings.kafka
+    if settings is None:
+        return None
+    _refuse_loops(runtime, settings)
+    return Together([Reader(runtime, settings, name) for name in settings.feeds])
+
+
+def _refuse_loops(runtime: Runtime, settings: KafkaSettings) -> None:
+    """By the topic's name alone, since one cluster can have many addresses."""
+    for name, provider in runtime.providers.items():
+        own = provider.settings
+        if not isinstance(own, KafkaProviderSettings):
+            continue
+        for feed_name, feed in settings.feeds.items():
+            apart = isinstance(feed, BridgeFeed) and not feed.shares_a_tenant(own.tenants)
+            if own.destination in feed.topics and not apart:
+                raise InvalidInput(
+                    f"the provider {name} writes to {own.destination}, which kafka.{feed_name} reads, so each message "
+                    "would loop; remove one of them, or give each its own topic"
+                )

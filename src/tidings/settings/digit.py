@@ -135,6 +135,11 @@ class DigitSettings(StrictModel):
             return None
         return own if urlsplit(own).path else own + _USUAL_PATHS[service]
 
+    @property
+    def lacks_identity(self) -> bool:
+        """There is a user service, and nobody to ask it as."""
+        return self.base_of("user") is not None and not (self.internal_user or self.token)
+
     def covers(self, tenant: str) -> bool:
         if self.tenants:
             return any(is_within(tenant, ours) for ours in self.tenants)

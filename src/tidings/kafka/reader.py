@@ -1,0 +1,172 @@
+"""Reading one feed. An offset is committed only after our own commit, so a crash repeats a read and loses none."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from typing import Any
+
+from tidings.kafka import clients, records
+from tidings.kafka.records import DeadLetter, Record
+from tidings.model.errors import TidingsError, Unavailable
+from tidings.model.time import millis
+from tidings.pipeline import feeds
+from tidings.pipeline.failures import log_failure
+from tidings.pipeline.runtime import Runtime
+from tidings.settings.kafka import KafkaSettings
+
+_BATCH = 500
+_POLL_MS = 250
+_PATIENCE_SECONDS = 15
+_LONGEST_WAIT_SECONDS = 30
+# A cluster that has gone away looks just like one with nothing to say, so it is asked this often.
+_CHECK_SECONDS = 30
+_CROWDED = "reading is paused while kafka.max_waiting events wait to be planned"
+
+log = logging.getLogger(__name__)
+
+
+class Reader:
+    def __init__(self, runtime: Runtime, settings: KafkaSettings, name: str) -> None:
+        self._runtime = runtime
+        self._settings = settings
+        self._name = name
+        self._feed = settings.feeds[name]
+        self._kafka = clients.library()
+        self._options = clients.connection_options(settings, runtime.folder)
+        self._stopped = asyncio.Event()
+        self._failures = 0
+        self._reported: str | None = "nothing yet"
+        # For partitions that the group has not read yet: the offset before which records are not ours.
+        self._starts: dict[Any, int] = {}
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    async def run(self) -> None:
+        """Outlives any outage of the cluster or the store."""
+        while not self._stopped.is_set():
+            reading = asyncio.create_task(self._connect_and_read())
+            stopping = asyncio.create_task(self._stopped.wait())
+            await asyncio.wait([reading, stopping], return_when=asyncio.FIRST_COMPLETED)
+            stopping.cancel()
+            try:
+                # Once told to stop, a batch gets this long to end. If it does not, it is read again.
+                await asyncio.wait_for(reading, 5)
+            except Exception as error:  # Whatever was not committed is read again.
+                if not self._stopped.is_set():
+                    await self._after_failure(error)
+
+    async def _after_failure(self, error: Exception) -> None:
+        if isinstance(error, self._kafka.errors.KafkaError | OSError):
+            error = Unavailable(clients.fault_of(error))
+        log_failure(log, "kafka_interrupted", error, feed=self._name)
+        await self._report(str(error) if isinstance(error, TidingsError) else f"reading raised {type(error).__name__}")
+        self._failures += 1
+        await self._rest(min(0.25 * 2 ** min(self._failures, 10), _LONGEST_WAIT_SECONDS))
+
+    async def _connect_and_read(self) -> None:
+        session = millis(self._settings.session_timeout)
+        consumer = self._kafka.AIOKafkaConsumer(
+            **self._options,
+            group_id=self._feed.group,
+            enable_auto_commit=False,
+            # Also where an offset has fallen out of the topic: skipping to the end would lose the rest.
+            auto_offset_reset="earliest",
+            isolation_level="read_committed",
+            session_timeout_ms=session,
+            heartbeat_interval_ms=min(session // 3, 3000),
+            metadata_max_age_ms=_CHECK_SECONDS * 1000,
+        )
+        try:
+            await consumer.start()
+            await self._find_starts(consumer)
+            consumer.subscribe(self._feed.topics)
+            log.info("kafka_reading", extra={"feed": self._name, "group": self._feed.group})
+            await self._read(consumer)
+        finally:
+            with suppress(Exception):
+                await asyncio.wait_for(consumer.stop(), _PATIENCE_SECONDS)
+
+    async def _find_starts(self, consumer: Any) -> None:
+        """Kafka's own `latest` moves on with each restart until there is a commit, and skips what came between."""
+        if self._feed.start == "earliest":
+            return
+        cluster = await consumer._client.fetch_all_metadata()
+        for topic in self._feed.topics:
+            parts = [self._kafka.TopicPartition(topic, number) for number in cluster.partitions_for_topic(topic) or ()]
+            ends = {part.partition: end for part, end in (await consumer.end_offsets(parts)).items()} if parts else {}
+            first = await asyncio.to_thread(feeds.starting_point, self._runtime, self._feed.group, topic, ends)
+            # A start beyond the end is of an earlier topic with this name.
+            self._starts |= {
+                part: start for part in parts if 0 < (start := first.get(part.partition, 0)) <= ends[part.partition]
+            }
+
+    async def _read(self, consumer: Any) -> None:
+        checked_at, missing = 0.0, None
+        while not self._stopped.is_set():
+            if time.monotonic() - checked_at > _CHECK_SECONDS:
+                checked_at, missing = time.monotonic(), await self._missing_topics(consumer)
+            crowded = await asyncio.to_thread(feeds.is_crowded, self._runtime, self._settings.max_waiting)
+            await self._report(_CROWDED if crowded else missing)
+            # A paused consumer still polls, so it keeps its place in the group.
+            (consumer.pause if crowded else consumer.resume)(*consumer.assignment())
+            fetched = await consumer.getmany(timeout_ms=_POLL_MS, max_records=min(_BATCH, self._settings.max_waiting))
+            if fetched:
+                await self._take(consumer, fetched)
+                self._failures = 0
+
+    async def _missing_topics(self, consumer: Any) -> str | None:
+        if set(self._feed.topics) & await consumer.topics():
+            return None
+        return f"Kafka has no topic {' or '.join(self._feed.topics)}; check `topics`"
+
+    async def _take(self, consumer: Any, fetched: dict[Any, list[Any]]) -> None:
+        batch: list[Record] = []
+        offsets = {}
+        for part, messages in fetched.items():
+            if part in self._starts and await consumer.committed(part) is not None:
+                del self._starts[part]
+            start = self._starts.get(part, 0)
+            batch += [
+                Record(one.topic, one.partition, one.offset, one.value) for one in messages if one.offset >= start
+            ]
+            offsets[part] = max(messages[-1].offset + 1, start)
+            if start > messages[-1].offset:
+                consumer.seek(part, start)
+        if letters := await asyncio.to_thread(records.store, self._runtime, self._feed, batch):
+            await self._publish(letters)
+        # After a rebalance the partitions' new reader reads these again, and finds them stored.
+        with suppress(self._kafka.errors.CommitFailedError, self._kafka.errors.IllegalStateError):
+            await consumer.commit(offsets)
+
+    async def _publish(self, letters: list[DeadLetter]) -> None:
+        """Their log rows are on disk and name their offsets, so a dead-letter topic in trouble holds up nothing."""
+        for letter in letters:
+            log.warning("kafka_record_set_aside", extra={"feed": self._name, "record": letter.place})
+        if self._feed.dead_letters is None:
+            return
+        producer = None
+        try:
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                producer = await clients.start_producer(self._options)
+                sending = [
+                    await producer.send(self._feed.dead_letters, one.value, headers=[("record", one.place.encode())])
+                    for one in letters
+                ]
+                await asyncio.gather(*sending)
+        except (self._kafka.errors.KafkaError, OSError) as error:
+            log.error("kafka_dead_letters_not_written", extra={"feed": self._name, "error": clients.fault_of(error)})
+        finally:
+            if producer:
+                await clients.discard(producer)
+
+    async def _report(self, fault: str | None) -> None:
+        if fault != self._reported:
+            with suppress(Unavailable):
+                await asyncio.to_thread(feeds.report, self._runtime, self._name, fault)
+                self._reported = fault
+
+    async def _rest(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._stopped.wait(), seconds)
