@@ -91,7 +91,7 @@ def send_now(runtime: Runtime, delivery: Delivery) -> Delivery:
 
     async def attempt(name: str) -> None:
         try:
-            await Sender(runtime, name, lambda *_: None, Budget(1), delivery.channel).run(until_idle=True)
+            await Sender(runtime, name, lambda *_: None, Budget(1), only=delivery.id).run(until_idle=True)
         finally:
             await runtime.providers.close()
 

@@ -1,0 +1,15 @@
+import pytest
+
+from tests.support.cli import Shell
+from tests.support.http_sink import HttpSink
+
+
+@pytest.fixture
+def sink():
+    with HttpSink() as sink:
+        yield sink
+
+
+@pytest.fixture
+def tidings(tmp_path):
+    return Shell(tmp_path)

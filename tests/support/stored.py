@@ -1,0 +1,18 @@
+"""Everything that a store holds, for tests that look for what must not be in it."""
+
+from sqlalchemy import select
+
+from tidings.store import audit
+from tidings.store.tables import metadata
+
+
+def everything_in(runtime):
+    with runtime.database.read() as connection:
+        return "\n".join(str(row) for table in metadata.sorted_tables for row in connection.execute(select(table)))
+
+
+def audit_trail(runtime, action, tenant="default"):
+    """The (tenant, actor, detail) of each entry for the action, oldest first."""
+    with runtime.database.read() as connection:
+        entries = audit.entries(connection, tenant)[::-1]
+    return [(entry.tenant, entry.actor, entry.detail) for entry in entries if entry.action == action]
