@@ -3,9 +3,10 @@
 import io
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup, TyperOption
 from typer.models import CommandInfo, TyperInfo
 
 from tidings.cli import (
@@ -25,6 +26,7 @@ from tidings.cli import (
     serving,
     starting,
     users,
+    vendors,
 )
 from tidings.cli.output import note
 from tidings.model.errors import TidingsError
@@ -33,7 +35,7 @@ _PANELS = {
     "Getting started": (starting,),
     "Rules and people": (rules, impact, people, consent),
     "Events and messages": (preview, events, outbox, history),
-    "Running a service": (serving, operations, providers, access, users),
+    "Running a service": (serving, operations, providers, vendors, access, users),
     "Other systems": (digit, campus),
 }
 
@@ -75,13 +77,24 @@ def _register() -> None:
 _register()
 
 
+def _unlabel_switches(command: Any) -> None:
+    """Typer's help prints `<bool>` beside a switch, as if it took a value."""
+    for parameter in command.params:
+        if isinstance(parameter, TyperOption) and parameter.is_flag:
+            parameter.metavar = ""
+    for subcommand in command.commands.values() if isinstance(command, TyperGroup) else ():
+        _unlabel_switches(subcommand)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         # Under cron, or redirected on Windows, the default encoding cannot hold most people's names.
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    command = typer.main.get_command(app)
+    _unlabel_switches(command)
     try:
-        app(arguments, prog_name="tidings")
+        command(arguments, prog_name="tidings")
     except TidingsError as error:
         note(f"Error: {error}")
         sys.exit(1)
