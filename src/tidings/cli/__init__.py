@@ -27,6 +27,7 @@ from tidings.cli import (
     starting,
     users,
     vendors,
+    vendors,
 )
 from tidings.cli.output import note
 from tidings.model.errors import TidingsError
@@ -36,7 +37,7 @@ _PANELS = {
     "Rules and people": (rules, impact, people, consent),
     "Events and messages": (preview, events, outbox, history),
     "Running a service": (serving, operations, providers, vendors, access, users),
-    "Other systems": (digit, campus),
+    "Other systems": (vendors, digit, campus),
 }
 
 app = typer.Typer(

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from tidings.model.outcomes import Message, Outcome, Result
 from tidings.model.strict import StrictModel
+from tidings.providers import dlt
 from tidings.providers.base import ProviderContext, ProviderSettings
 from tidings.providers.exchange import json_bytes, merged_headers
 from tidings.providers.http import HttpProvider, HttpReply, HttpRequest, SecretHeaders, SecretUrl, SendFailure, classify
@@ -78,9 +79,7 @@ class GatewaySettings(ProviderSettings):
     )
     id_field: str | None = Field(None, description="Where a JSON reply holds the message's id, such as `data.0.id`.")
     error_field: str | None = Field(None, description="Where a JSON reply explains a refusal.")
-    entity_id: str | None = Field(
-        None, description="India's DLT principal entity id, in quotes. Each text then needs its template id."
-    )
+    entity_id: dlt.EntityId | None = Field(None, description=dlt.ENTITY_ID)
     on_unknown: Literal["retry", "hold"] = Field("retry", description="What follows a send that may have left.")
 
     @model_validator(mode="after")
@@ -130,7 +129,9 @@ class GatewayProvider(HttpProvider[GatewaySettings]):
     def build_request(self, message: Message) -> HttpRequest:
         settings = self.settings
         if settings.url is None:
-            raise SendFailure(Outcome(Result.ACCOUNT_FAULT, "the provider has no url; set one"))
+            raise SendFailure(
+                Outcome(Result.ACCOUNT_FAULT, "the provider has no url; set one", only_this_recipient=True)
+            )
         payload = self._payload(message)
         body, query = None, None
         if settings.sends_json:
@@ -147,9 +148,8 @@ class GatewayProvider(HttpProvider[GatewaySettings]):
 
     def _payload(self, message: Message) -> Any:
         entity_id, template_id = self.settings.entity_id, message.content.template_id
-        # The gateway would accept such a text, and the mobile operator would then drop it unseen.
-        if entity_id and not template_id and message.channel == "sms":
-            raise SendFailure(Outcome(Result.PERMANENT, "this text has no DLT template id; add it under sms.template"))
+        if entity_id and message.channel == "sms":
+            template_id = dlt.registered_template(message)
         if self._template:
             return self._template.fill(message, entity_id)
         if entity_id:

@@ -1,0 +1,96 @@
+"""SMS through Africa's Talking."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from pydantic import Field
+
+from tidings.model.outcomes import ConsentChange, Message, Outcome, Receipt, Result
+from tidings.providers import incoming
+from tidings.providers.base import Callback, CallbackNews, Check, ProviderSettings
+from tidings.providers.http import HttpProvider, HttpReply, HttpRequest, classify
+from tidings.providers.vendor import BaseUrl, Credential, meaning, plain_text, refusal, shaped, text_at, unconfirmed
+
+_LIVE_URL = "https://api.africastalking.com"
+_SANDBOX_URL = "https://api.sandbox.africastalking.com"
+_ACCEPTED = ("100", "101", "102")
+_CODES = {
+    **meaning(Result.ACCOUNT_FAULT, [401, 402, 405]),
+    **meaning(Result.OPTED_OUT, [406]),
+    **meaning(Result.RETRY, [500, 501]),
+}
+_ARRIVED = {"Success": True, "Failed": False, "Rejected": False, "AbsentSubscriber": False, "Expired": False}
+
+
+class AfricasTalkingSettings(ProviderSettings):
+    shown = frozenset({"username", "sender"})
+    editable = frozenset({"sender"})
+
+    username: Annotated[str, shaped(r"\S+", "must be the application's username")] = Field(
+        description="The application's username. `sandbox` sends to the simulator."
+    )
+    api_key: Credential = Field(description="The application's API key.")
+    sender: str | None = Field(None, alias="from", description="A registered sender id or short code, in quotes.")
+    base_url: BaseUrl | None = Field(None, description="Replaces the address of Africa's Talking.")
+
+
+class AfricasTalkingProvider(HttpProvider[AfricasTalkingSettings]):
+    """Sends SMS through Africa's Talking."""
+
+    settings_model = AfricasTalkingSettings
+    supported_channels = frozenset({"sms"})
+    reports_receipts = True
+    reports_stop = True
+
+    def build_request(self, message: Message) -> HttpRequest:
+        settings = self.settings
+        fields = {"username": settings.username, "to": message.to, "message": plain_text(message), "bulkSMSMode": "1"}
+        if settings.sender:
+            fields["from"] = settings.sender
+        base_url = settings.base_url or (_SANDBOX_URL if settings.username == "sandbox" else _LIVE_URL)
+        headers = {"apiKey": settings.api_key.get_secret_value(), "Accept": "application/json"}
+        return HttpRequest.form(f"{base_url}/version1/messaging", fields, headers)
+
+    def read_reply(self, reply: HttpReply) -> Outcome:
+        if not reply.ok:
+            return classify(reply, reply.text)
+        # A refusal is a 201 too.
+        if recipient := reply.find("SMSMessageData", "Recipients", 0):
+            code = text_at(recipient, "statusCode")
+            if code in _ACCEPTED:
+                return Outcome(Result.SENT, vendor_id=text_at(recipient, "messageId") or None)
+            if code:
+                return refusal(reply, code, text_at(recipient, "status"), _CODES)
+        elif said := text_at(reply.json(), "SMSMessageData", "Message"):
+            result = Result.ACCOUNT_FAULT if "InvalidSenderId" in said else Result.PERMANENT
+            return Outcome(result, f"Africa's Talking did not accept it: {said}")
+        return unconfirmed("Africa's Talking")
+
+    async def inspect(self, message: Message) -> Sequence[Check]:
+        checks = [*await super().inspect(message), incoming.callback_check(self.context)]
+        if self.settings.username == "sandbox":
+            checks.append(Check("account", "warning", "the sandbox sends to a simulator, and to no phone"))
+        return checks
+
+    def standing_callback_url(self) -> str | None:
+        return (
+            self.context.callback_url and f"{self.context.callback_url}?token={incoming.standing_token(self.context)}"
+        )
+
+    def read_callback(self, callback: Callback) -> CallbackNews:
+        incoming.require_proof(incoming.query_of(callback).get("token"), incoming.standing_token(self.context))
+        fields = dict(incoming.form_of(callback))
+        if "status" in fields:
+            return CallbackNews(self._receipts(fields))
+        if "senderId" in fields and fields.get("phoneNumber"):
+            return CallbackNews([ConsentChange("sms", incoming.phone_of(fields["phoneNumber"]), granted=False)])
+        sender = incoming.phone_of(fields.get("from", ""))
+        return CallbackNews(incoming.consent_in(fields.get("text", ""), "sms", sender))
+
+    def _receipts(self, fields: dict[str, str]) -> list[Receipt]:
+        status, reason = fields["status"], fields.get("failureReason", "")
+        if status not in _ARRIVED:
+            return []
+        detail = "" if _ARRIVED[status] else self.redact(f"{status}: {reason}" if reason else status)
+        opted_out = reason.casefold() == "userinblacklist"
+        return [Receipt(_ARRIVED[status], vendor_id=fields.get("id"), detail=detail, opted_out=opted_out)]

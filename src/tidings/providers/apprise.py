@@ -1,0 +1,128 @@
+"""Slack, Teams, ntfy and the like, through Apprise. It makes its own connections, which no egress policy guards."""
+
+import asyncio
+import logging
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Self
+
+import apprise
+from pydantic import AfterValidator, Field, SecretStr, model_validator
+from urllib3.exceptions import ConnectTimeoutError
+
+from tidings.model.channels import known_channels
+from tidings.model.outcomes import Message, Outcome, Result
+from tidings.providers.base import Check, Provider, ProviderSettings
+from tidings.providers.exchange import HttpReply, classify
+
+_STATUS = re.compile(r"error=([3-5]\d\d)\b")
+
+
+@dataclass(slots=True)
+class _Complaints:
+    """Apprise returns only success or failure, and gives the cause to its log."""
+
+    statuses: list[int] = field(default_factory=list)
+    unreachable: bool = False
+
+
+_complaints: ContextVar[_Complaints | None] = ContextVar("apprise_complaints", default=None)
+
+
+def _overhear(record: logging.LogRecord) -> bool:
+    """Keeps what is logged during our own calls out of the log, since it quotes URLs and texts."""
+    heard = _complaints.get()
+    if heard is None:
+        return True
+    if record.levelno >= logging.WARNING:
+        heard.statuses += map(int, _STATUS.findall(record.getMessage()))
+        heard.unreachable |= _never_connected(sys.exception())
+    return False
+
+
+def _never_connected(error: BaseException | None) -> bool:
+    # urllib3 counts a refused connection and an unknown host as kinds of this error.
+    return error is not None and (isinstance(error, ConnectTimeoutError) or _never_connected(error.__context__))
+
+
+for _name in ("apprise", "urllib3.connectionpool"):
+    logging.getLogger(_name).addFilter(_overhear)
+# A warning that is never logged cannot be overheard.
+if logging.getLogger("apprise").level == logging.NOTSET:
+    logging.getLogger("apprise").setLevel(logging.WARNING)
+
+
+@contextmanager
+def _overheard() -> Iterator[_Complaints]:
+    heard = _Complaints()
+    token = _complaints.set(heard)
+    try:
+        yield heard
+    finally:
+        _complaints.reset(token)
+
+
+def _service(url: SecretStr) -> Any:
+    with _overheard():
+        return apprise.Apprise.instantiate(url.get_secret_value().strip(), asset=apprise.AppriseAsset(async_mode=False))
+
+
+def _checked_url(url: SecretStr) -> SecretStr:
+    if _service(url) is None:
+        raise ValueError("is not a URL that Apprise knows; write one such as ntfys://ntfy.example.org/desk")
+    return url
+
+
+class AppriseSettings(ProviderSettings):
+    url: Annotated[SecretStr, AfterValidator(_checked_url)] = Field(
+        description="One Apprise URL, such as `ntfys://ntfy.example.org/desk`. Only the operator can set it."
+    )
+    concurrency: int = Field(1, ge=1, le=10_000, description="Sends in flight at once, across all workers.")
+
+    @model_validator(mode="after")
+    def _promises_nothing_false(self) -> Self:
+        if self.egress is not None:
+            raise ValueError("Apprise makes its own connections, so egress has no effect; remove it")
+        for name in self.channels:
+            if (channel := known_channels().get(name)) and channel.contact:
+                raise ValueError(
+                    f"every message goes to the one url, not to a person's {name}; use channels: [webhook]"
+                )
+        return self
+
+
+class AppriseProvider(Provider[AppriseSettings]):
+    """Posts each message to one Apprise URL, outside the egress guard. Needs `pip install 'tidings[apprise]'`."""
+
+    settings_model = AppriseSettings
+
+    async def send(self, message: Message) -> Outcome:
+        try:
+            async with asyncio.timeout(self.settings.timeout.total_seconds()):
+                return await asyncio.to_thread(self._notify, message)
+        except TimeoutError:
+            return Outcome(Result.UNKNOWN, "Apprise did not finish in time")
+
+    def _notify(self, message: Message) -> Outcome:
+        service = _service(self.settings.url)
+        with _overheard() as heard:
+            sender = apprise.Apprise(service, asset=service.asset)
+            if sender.notify(message.text, message.subject or "", body_format=apprise.NotifyFormat.TEXT):
+                return Outcome(Result.SENT)
+        # With several targets, or a text sent in parts, some of it may have arrived.
+        if len(service) == 1 and service.overflow_mode != apprise.OverflowMode.SPLIT:
+            if heard.statuses:
+                return classify(HttpReply(heard.statuses[-1]))
+            if heard.unreachable:
+                return Outcome(Result.RETRY, "the service could not be reached", nothing_sent=True)
+        return Outcome(Result.UNKNOWN, "Apprise reports a failure, and not whether the message left")
+
+    async def inspect(self, message: Message) -> Sequence[Check]:
+        return [
+            Check("url", "ok", f"Apprise reads the URL as {_service(self.settings.url).service_name}"),
+            Check("egress", "warning", "Apprise makes its own connections, which the egress policy does not guard"),
+        ]

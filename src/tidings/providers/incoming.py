@@ -1,0 +1,61 @@
+"""Reading what a vendor sends to a provider's callback URL."""
+
+import hmac
+from typing import Any
+from urllib.parse import parse_qsl
+
+from tidings.model.outcomes import ConsentChange
+from tidings.providers.base import BadSignature, Callback, Check, ProviderContext
+from tidings.providers.exchange import HttpReply
+
+_STOP_WORDS = frozenset({"STOP", "STOPALL", "UNSUBSCRIBE", "CANCEL", "END", "QUIT", "REVOKE", "OPTOUT"})
+_START_WORDS = frozenset({"START", "UNSTOP"})
+
+
+def require_proof(given: str | None, *accepted: str) -> None:
+    proof = (given or "").encode(errors="replace")
+    if not proof or not any(hmac.compare_digest(proof, one.encode()) for one in accepted):
+        raise BadSignature("the callback's signature is missing or wrong")
+
+
+def proof_of(context: ProviderContext, subject: str) -> str:
+    """A secret for a vendor that signs nothing, and only hands back what it was given."""
+    if not context.callback_secret:
+        raise BadSignature("this provider has no secret for callbacks")
+    return hmac.digest(context.callback_secret, subject.encode(errors="replace"), "sha256")[:16].hex()
+
+
+def standing_token(context: ProviderContext) -> str:
+    """For a URL that is entered once at the vendor, and so cannot differ by message."""
+    return proof_of(context, "standing")
+
+
+def query_of(callback: Callback) -> dict[str, str]:
+    return dict(parse_qsl(callback.url.partition("?")[2]))
+
+
+def form_of(callback: Callback) -> list[tuple[str, str]]:
+    return parse_qsl(callback.body.decode(errors="replace"), keep_blank_values=True)
+
+
+def json_of(callback: Callback) -> Any:
+    return HttpReply(200, body=callback.body).json()
+
+
+def phone_of(written: str) -> str:
+    """Vendors write an international number with a plus, with 00 or with neither."""
+    return f"+{written.strip().removeprefix('+').removeprefix('00')}"
+
+
+def consent_in(text: str, channel: str, address: str) -> list[ConsentChange]:
+    """Only a reply that is the word alone counts: "stop the leak" is no opt-out."""
+    word = "".join(filter(str.isalnum, text)).upper()
+    if address.strip("+") and (word in _STOP_WORDS or word in _START_WORDS):
+        return [ConsentChange(channel, address, granted=word in _START_WORDS)]
+    return []
+
+
+def callback_check(context: ProviderContext, lost: str = "receipts and STOP replies") -> Check:
+    if context.callback_url is None:
+        return Check("callbacks", "warning", f"public_url is not set, so {lost} cannot reach Tidings")
+    return Check("callbacks", "ok", f"{lost} have a URL to reach")

@@ -1,0 +1,165 @@
+"""WhatsApp through Meta's Cloud API."""
+
+import hmac
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from tidings.model.names import Locale
+from tidings.model.outcomes import ConsentChange, Message, Outcome, Receipt, Result
+from tidings.providers import incoming, whatsapp
+from tidings.providers.base import BadSignature, Callback, CallbackNews, Check, ProviderSettings
+from tidings.providers.http import HttpProvider, HttpReply, HttpRequest
+from tidings.providers.vendor import (
+    BaseUrl,
+    Credential,
+    explained,
+    meaning,
+    objects_at,
+    refusal,
+    shaped,
+    text_at,
+    unconfirmed,
+)
+
+_STOPPED_MARKETING = 131050
+_CODES = {
+    **meaning(Result.PERMANENT, [100, 131008, 131009, 131021, 131026, 131047, 131049, 131051]),
+    **meaning(Result.PERMANENT, [132000, 132005, 132007, 132012, 132018]),
+    **meaning(Result.ACCOUNT_FAULT, [0, 3, 10, 190, *range(200, 300), 368, 131005, 131031, 131042, 133010]),
+    # A barred country, a number off the test list, and a template that is absent, paused or disabled.
+    **meaning(Result.ACCOUNT_FAULT, [130497, 131030, 132001, 132015, 132016], alone=True),
+    **meaning(Result.RATE_LIMITED, [4, 80007, 130429, 131048]),
+    **meaning(Result.RATE_LIMITED, [131056], alone=True),
+    **meaning(Result.RETRY, [1, 2, 131000, 131016, 131057]),
+    **meaning(Result.OPTED_OUT, [_STOPPED_MARKETING]),
+}
+# Under code 100, which otherwise blames the message.
+_NO_SUCH_PHONE_NUMBER_ID = "33"
+_ARRIVED = {"delivered": True, "read": True, "failed": False}
+# Meta names these languages with a region (en_US, pt_BR), and most others without (hi, sw).
+_REGIONAL_LANGUAGES = frozenset({"en", "es", "pt", "zh"})
+
+
+class MetaSettings(ProviderSettings):
+    shown = frozenset({"phone_number_id", "api_version", "languages", "empty_parameter"})
+    editable = frozenset({"languages", "empty_parameter"})
+
+    phone_number_id: Annotated[str, shaped(r"\d+", "must be the id that Meta gives the number, not the number")] = (
+        Field(description="The id that Meta gives the sending number, in quotes.")
+    )
+    access_token: Credential = Field(description="A system user's access token.")
+    app_secret: Credential | None = Field(None, description="Checks Meta's signatures. Callbacks need it.")
+    verify_token: Credential | None = Field(None, description="A secret of your choice, also entered at Meta.")
+    languages: dict[Locale, Annotated[str, shaped(r"\w+", "must be a code such as en or pt_BR")]] = Field(
+        default_factory=dict, description="The language that a locale's templates were approved in: `{en-IN: en}`."
+    )
+    empty_parameter: str | None = Field(None, description=whatsapp.EMPTY_PARAMETER)
+    api_version: Annotated[str, shaped(r"v\d+\.\d+", "must be such as v23.0")] = Field(
+        "v23.0", description="The version of the Graph API."
+    )
+    base_url: BaseUrl = Field("https://graph.facebook.com", description="Replaces Meta's address.")
+
+
+class MetaProvider(HttpProvider[MetaSettings]):
+    """Sends WhatsApp messages from approved templates through Meta's Cloud API."""
+
+    settings_model = MetaSettings
+    supported_channels = frozenset({"whatsapp"})
+    reports_receipts = True
+    reports_stop = True
+    carries_key = True
+
+    def needs_approved_template(self, channel: str) -> bool:
+        return True
+
+    def build_request(self, message: Message) -> HttpRequest:
+        settings = self.settings
+        template: dict[str, Any] = {
+            "name": whatsapp.approved_template(message),
+            "language": {"code": self._language(message.locale or "en"), "policy": "deterministic"},
+        }
+        if values := whatsapp.parameters(message, settings.empty_parameter):
+            parameters = [{"type": "text", "text": value} for value in values]
+            template["components"] = [{"type": "body", "parameters": parameters}]
+        body = {
+            "messaging_product": "whatsapp",
+            "recipient_type": "individual",
+            "to": message.to,
+            "type": "template",
+            "template": template,
+            "biz_opaque_callback_data": message.idempotency_key,
+        }
+        url = f"{settings.base_url}/{settings.api_version}/{settings.phone_number_id}/messages"
+        return HttpRequest.json(url, body, {"Authorization": f"Bearer {settings.access_token.get_secret_value()}"})
+
+    def _language(self, locale: str) -> str:
+        language = locale.partition("-")[0]
+        usual = locale.replace("-", "_") if language in _REGIONAL_LANGUAGES else language
+        return self.settings.languages.get(locale, usual)
+
+    def read_reply(self, reply: HttpReply) -> Outcome:
+        if not reply.ok:
+            error = reply.find("error")
+            if text_at(error, "error_subcode") == _NO_SUCH_PHONE_NUMBER_ID:
+                return Outcome(Result.ACCOUNT_FAULT, "Meta does not know phone_number_id, or the token may not use it")
+            return refusal(reply, text_at(error, "code"), _words(error), _CODES)
+        accepted = reply.find("messages", 0)
+        if not text_at(accepted, "id"):
+            return unconfirmed("Meta")
+        status = text_at(accepted, "message_status")
+        detail = "" if status in ("", "accepted") else f"Meta took it, with the status {status}"
+        return Outcome(Result.SENT, detail, text_at(accepted, "id"))
+
+    async def inspect(self, message: Message) -> Sequence[Check]:
+        callbacks = incoming.callback_check(self.context)
+        if not (self.settings.app_secret and self.settings.verify_token):
+            callbacks = Check("callbacks", "warning", "receipts and STOP replies need app_secret and verify_token")
+        return [*await super().inspect(message), callbacks]
+
+    def read_callback(self, callback: Callback) -> CallbackNews:
+        if callback.method == "GET":
+            return self._handshake(incoming.query_of(callback))
+        if self.settings.app_secret is None:
+            raise BadSignature("Meta's signature cannot be checked; set app_secret")
+        digest = hmac.digest(self.settings.app_secret.get_secret_value().encode(), callback.body, "sha256")
+        incoming.require_proof(callback.headers.get("x-hub-signature-256"), f"sha256={digest.hex()}")
+        entries = objects_at(incoming.json_of(callback), "entry")
+        values = [change.get("value") for entry in entries for change in objects_at(entry, "changes")]
+        # One app's webhook also hears of its other numbers.
+        ours = (self.settings.phone_number_id, "")
+        values = [value for value in values if text_at(value, "metadata", "phone_number_id") in ours]
+        return CallbackNews([item for value in values for read in (self._receipts, _consent) for item in read(value)])
+
+    def _handshake(self, query: dict[str, str]) -> CallbackNews:
+        if self.settings.verify_token is None or query.get("hub.mode") != "subscribe":
+            raise BadSignature("this is not Meta's handshake, or verify_token is not set")
+        incoming.require_proof(query.get("hub.verify_token"), self.settings.verify_token.get_secret_value())
+        return CallbackNews(reply=query.get("hub.challenge", ""))
+
+    def _receipts(self, value: Any) -> Iterator[Receipt]:
+        for status in objects_at(value, "statuses"):
+            arrived = _ARRIVED.get(text_at(status, "status"))
+            if arrived is None:
+                continue
+            error = next(iter(objects_at(status, "errors")), None)
+            code = text_at(error, "code")
+            yield Receipt(
+                arrived,
+                text_at(status, "biz_opaque_callback_data") or None,
+                text_at(status, "id") or None,
+                self.redact(explained(code, _words(error)), text_at(status, "recipient_id")),
+                opted_out=code == str(_STOPPED_MARKETING),
+            )
+
+
+def _words(error: Any) -> str:
+    parts = (text_at(error, "message") or text_at(error, "title"), text_at(error, "error_data", "details"))
+    return "; ".join(filter(None, parts))
+
+
+def _consent(value: Any) -> Iterator[ConsentChange]:
+    for message in objects_at(value, "messages"):
+        said = text_at(message, "text", "body") or text_at(message, "button", "text")
+        yield from incoming.consent_in(said, "whatsapp", incoming.phone_of(text_at(message, "from")))

@@ -1,0 +1,104 @@
+"""What the providers of named vendors share: types for settings, and reading a vendor's own error codes."""
+
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from dataclasses import replace
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, SecretStr
+
+from tidings.model.outcomes import Message, Outcome, Result
+from tidings.providers.base import Provider
+from tidings.providers.blocking import BlockingClient
+from tidings.providers.http import HttpReply, SendFailure, Url, classify
+
+# A vendor's error codes, as text, and what each means for the outbox.
+Codes = Mapping[str, Outcome]
+
+
+def _without_query(url: str) -> str:
+    if "?" in url:
+        raise ValueError("must end before the '?': the provider adds its own path and query")
+    return url.rstrip("/")
+
+
+def _trimmed_secret(given: SecretStr) -> SecretStr:
+    secret = given.get_secret_value().strip()
+    if not secret or not secret.isprintable():
+        raise ValueError("must be one line, and not empty")
+    return SecretStr(secret)
+
+
+def shaped(pattern: str, advice: str) -> BeforeValidator:
+    """For text that goes into a URL or names something at the vendor. Spaces around it are dropped."""
+
+    def check(given: Any) -> Any:
+        if not isinstance(given, str):
+            return given
+        if not re.fullmatch(pattern, given.strip(), re.ASCII):
+            raise ValueError(advice)
+        return given.strip()
+
+    return BeforeValidator(check)
+
+
+BaseUrl = Annotated[Url, AfterValidator(_without_query)]
+Credential = Annotated[SecretStr, AfterValidator(_trimmed_secret)]
+
+
+def meaning(result: Result, codes: Iterable[int], *, alone: bool = False) -> Codes:
+    """`alone`: the fault touches one recipient or one template, so the provider's other messages go on."""
+    return dict.fromkeys(map(str, codes), Outcome(result, only_this_recipient=alone))
+
+
+def refusal(reply: HttpReply, code: Any, said: Any, codes: Codes) -> Outcome:
+    """By the vendor's code if it is a known one, and otherwise by the HTTP status."""
+    words = explained(code, said)
+    if known := codes.get(str(code)):
+        return replace(known, detail=words, retry_after=reply.retry_after)
+    return Outcome(Result.PERMANENT, words) if reply.ok else classify(reply, words)
+
+
+def explained(code: Any, said: Any) -> str:
+    return ": ".join(filter(None, [None if code in (None, "") else f"error {code}", said and str(said)]))
+
+
+def unconfirmed(vendor: str) -> Outcome:
+    """For a 2xx that is not the vendor's own, such as a proxy's page."""
+    return Outcome(Result.UNKNOWN, f"the reply does not confirm the message as {vendor} would; check base_url")
+
+
+def unsendable(why: str) -> SendFailure:
+    return SendFailure(Outcome(Result.PERMANENT, why))
+
+
+def plain_text(message: Message) -> str:
+    """A template that only names an approved id has no words for a provider that sends words."""
+    if not message.text.strip():
+        raise unsendable(f"the text is empty; give the template a body for {message.channel}")
+    return message.text
+
+
+def text_at(node: Any, *path: str) -> str:
+    """The text or number at a path in a vendor's JSON, or nothing."""
+    value = _at(node, path)
+    return str(value) if isinstance(value, str | int) else ""
+
+
+def objects_at(node: Any, *path: str) -> list[dict[str, Any]]:
+    """The objects in the list at a path in a vendor's JSON."""
+    value = _at(node, path)
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def _at(node: Any, path: Iterable[str]) -> Any:
+    for key in path:
+        node = node.get(key) if isinstance(node, dict) else None
+    return node
+
+
+def client_for(provider: Provider[Any], vendor: str, headers: Mapping[str, str]) -> closing[BlockingClient]:
+    """For a command that asks the vendor something, under the provider's own egress policy and deadline."""
+    settings = provider.settings
+    return closing(BlockingClient(vendor, settings.egress or provider.context.egress, settings.timeout, headers))
