@@ -109,6 +109,8 @@ class AppriseProvider(Provider[AppriseSettings]):
 
     def _notify(self, message: Message) -> Outcome:
         service = _service(self.settings.url)
+        # Its thread cannot be stopped, so it must give up when we do.
+        service.socket_connect_timeout = service.socket_read_timeout = self.settings.timeout.total_seconds()
         with _overheard() as heard:
             sender = apprise.Apprise(service, asset=service.asset)
             if sender.notify(message.text, message.subject or "", body_format=apprise.NotifyFormat.TEXT):

@@ -19,8 +19,7 @@ def failure(notifications: Records, messages: Records) -> str | None:
     for message in messages:
         if text_at(message, "status") in ("error", "warning"):
             return f"Novu could not send it: {text_at(message, 'errorText') or text_at(message, 'errorId')}"
-        # Null only means that Novu does not store content.
-        if isinstance(content := message.get("content"), str) and not content.strip():
+        if _is_blank(message):
             return "Novu rendered it blank; run `tidings novu bootstrap` to check the workflow"
     jobs = _sending_jobs(notifications)
     steps = [step for job in jobs for step in objects_at(job, "executionDetails")]
@@ -30,6 +29,12 @@ def failure(notifications: Records, messages: Records) -> str | None:
     reasons = [text_at(step, "detail") for step in steps if text_at(step, "status").casefold() == "failed"]
     ends = [f"its job ended {status}" for job in jobs if (status := text_at(job, "status")) in _NOT_SENT]
     return f"Novu could not send it: {(reasons or ends)[-1]}" if reasons or ends else None
+
+
+def _is_blank(message: dict[str, Any]) -> bool:
+    """Null only means that Novu does not store content. On WhatsApp the approved template is sent in its place."""
+    content = message.get("content")
+    return isinstance(content, str) and not content.strip() and not text_at(message, "phone").startswith("whatsapp:")
 
 
 def _sending_jobs(notifications: Records) -> Records:

@@ -1,0 +1,143 @@
+import hmac
+import json
+
+import pytest
+
+from tests.providers.contract import AWKWARD_TEXT, PHONE, HttpContract, inspect, make_provider, send
+from tests.support.http_sink import HttpSink, Reply
+from tests.support.vendors import CALLBACK_URL, REACHABLE, OpenApi, fetched, vendor, whatsapp_message
+from tidings.model.outcomes import ConsentChange, Receipt, Result
+from tidings.providers.base import BadSignature, Callback
+
+ACCEPTED = Reply(200, {"messaging_product": "whatsapp", "messages": [{"id": "wamid.1", "message_status": "accepted"}]})
+
+
+class TestMeta(HttpContract):
+    type = "meta"
+    channel = "whatsapp"
+    secrets = ("FAKE-ACCESS-TOKEN", "FAKE-APP-SECRET", "FAKE-VERIFY-TOKEN")
+    accepted = ACCEPTED
+
+    def settings(self, url):
+        return vendor("meta", url)
+
+    def message(self, text="Your case has moved."):
+        return whatsapp_message(text, template="case_moved")
+
+    def text_of(self, request):
+        return request.json["template"]["components"][0]["parameters"][0]["text"]
+
+    def test_any_text_arrives_intact(self, far_end):
+        send(self.provider(far_end), self.message(AWKWARD_TEXT))
+        assert self.texts(far_end) == [AWKWARD_TEXT.replace("\n", " ")]
+
+
+@pytest.fixture
+def sink():
+    with HttpSink(ACCEPTED) as sink:
+        yield sink
+
+
+def meta(url="http://127.0.0.1:9", **changes):
+    return make_provider("meta", vendor("meta", url, **changes), **REACHABLE)
+
+
+def webhook(*values, number="1065"):
+    about = {"messaging_product": "whatsapp", "metadata": {"display_phone_number": "1555", "phone_number_id": number}}
+    entries = [{"id": "1", "changes": [{"field": "messages", "value": about | value}]} for value in values]
+    return {"object": "whatsapp_business_account", "entry": entries}
+
+
+def signed(payload, secret=b"FAKE-APP-SECRET"):
+    body = json.dumps(payload).encode()
+    signature = f"sha256={hmac.new(secret, body, 'sha256').hexdigest()}"
+    return Callback("POST", CALLBACK_URL, {"x-hub-signature-256": signature}, body)
+
+
+def status(name, **more):
+    return {"id": "wamid.1", "status": name, "timestamp": "1700000000", "recipient_id": PHONE[1:], **more}
+
+
+STATUSES = webhook(
+    {"statuses": [status("sent"), status("read", biz_opaque_callback_data="ndk_1")]},
+    {"statuses": [status("failed", errors=[{"code": 131050, "title": f"{PHONE[1:]} stopped marketing"}])]},
+)
+
+
+@pytest.mark.parametrize("parameters", [(), ("K-17", "शिकायत")])
+def test_requests_fit_metas_own_schema(sink, shared_data, parameters):
+    assert send(meta(sink.url), whatsapp_message(*parameters, template="case_moved")).vendor_id == "wamid.1"
+    api, (request,) = OpenApi(shared_data, "meta-whatsapp"), sink.requests
+    assert (request.path, request.headers["Authorization"]) == ("/v23.0/1065/messages", "Bearer FAKE-ACCESS-TOKEN")
+    api.validate(request.json, "TemplateMessage")
+    sent = [one for part in request.json["template"].get("components", []) for one in part["parameters"]]
+    for parameter in sent:
+        api.validate(parameter, "TextParameter")
+    assert tuple(parameter["text"] for parameter in sent) == parameters
+
+
+def test_the_fake_answers_as_metas_schema_says(shared_data):
+    api = OpenApi(shared_data, "meta-whatsapp")
+    api.validate(ACCEPTED.body, "MessageResponsePayload")
+    api.validate(STATUSES, "WebhookPayload")
+
+
+@pytest.mark.parametrize(("locale", "code"), [("hi-IN", "hi"), ("pt-BR", "pt_BR"), ("en", "en"), ("en-KE", "en_GB")])
+def test_a_locale_becomes_the_language_of_the_approval(sink, locale, code):
+    send(meta(sink.url, languages={"en_ke": "en_GB"}), whatsapp_message(locale=locale))
+    assert sink.requests[0].json["template"]["language"]["code"] == code
+
+
+@pytest.mark.parametrize(
+    ("error", "result", "alone"),
+    [
+        ({"code": 132000}, Result.PERMANENT, False),
+        ({"code": 0}, Result.ACCOUNT_FAULT, False),
+        ({"code": 190}, Result.ACCOUNT_FAULT, False),
+        ({"code": 100, "error_subcode": 33}, Result.ACCOUNT_FAULT, False),
+        ({"code": 132001}, Result.ACCOUNT_FAULT, True),
+        ({"code": 130429}, Result.RATE_LIMITED, False),
+        ({"code": 131056}, Result.RATE_LIMITED, True),
+        ({"code": 131016}, Result.RETRY, False),
+        ({"code": 131050}, Result.OPTED_OUT, False),
+    ],
+)
+def test_errors_are_read_by_their_code_whatever_the_status(sink, error, result, alone):
+    sink.answer(Reply(400, {"error": {"message": "No", "type": "OAuthException", **error}}))
+    outcome = send(meta(sink.url), whatsapp_message())
+    assert (outcome.result, outcome.only_this_recipient) == (result, alone)
+
+
+def test_every_final_status_of_a_batch_is_a_receipt():
+    assert meta().read_callback(signed(STATUSES)).items == [
+        Receipt(True, "ndk_1", "wamid.1"),
+        Receipt(False, None, "wamid.1", "error 131050: *** stopped marketing", opted_out=True),
+    ]
+
+
+@pytest.mark.parametrize("said", [{"text": {"body": "stop"}}, {"button": {"text": "Unsubscribe"}}])
+def test_stop_counts_only_when_sent_to_our_number(said):
+    value = {"messages": [{"from": PHONE[1:], **said}]}
+    assert meta().read_callback(signed(webhook(value))).items == [ConsentChange("whatsapp", PHONE, False)]
+    assert meta().read_callback(signed(webhook(value, number="2000"))).items == []
+
+
+@pytest.mark.parametrize(
+    "payload", [None, [], {"entry": [1, {"changes": [{"value": 2}]}]}, webhook({"messages": [{}]})]
+)
+def test_a_signed_body_of_another_shape_says_nothing(payload):
+    assert meta().read_callback(signed(payload)).items == []
+
+
+def test_another_secret_or_none_proves_nothing(sink):
+    for provider, secret in [(meta(), b"another"), (meta(app_secret=None), b"")]:
+        with pytest.raises(BadSignature):
+            provider.read_callback(signed(STATUSES, secret))
+    assert "app_secret" in inspect(meta(sink.url, app_secret=None), whatsapp_message())["callbacks"].detail
+
+
+def test_the_handshake_is_answered_only_for_our_token():
+    url = f"{CALLBACK_URL}?hub.mode=subscribe&hub.challenge=1158&hub.verify_token="
+    assert meta().read_callback(fetched(url + "FAKE-VERIFY-TOKEN")).reply == "1158"
+    with pytest.raises(BadSignature):
+        meta().read_callback(fetched(url + "guess"))
