@@ -8,6 +8,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from tidings.api.app import create_api, prefix_of
+from tidings.api.live import LiveInboxes
 from tidings.console import site
 from tidings.kafka.service import intake_for
 from tidings.model.errors import Unavailable
@@ -42,7 +43,7 @@ class Server(Together):
         trusted_proxies: Sequence[str] = LOOPBACK,
     ) -> None:
         self.app = create_app(runtime)
-        background = [Worker(runtime), intake_for(runtime)] if worker else []
+        background = [_worker_beside(self.app, runtime), intake_for(runtime)] if worker else []
         listener = _listen(host, port)
         super().__init__([_Http(self.app, listener, trusted_proxies), *background])
         shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
@@ -69,6 +70,13 @@ def serve(
     looping.run_until_signalled(server)
 
 
+def _worker_beside(app: FastAPI, runtime: Runtime) -> Worker:
+    worker = Worker(runtime, app.state.counters.hear)
+    worker.watchers.append(app.state.live.stir)
+    app.state.commits.on_commit.append(worker.wake)
+    return worker
+
+
 class _Http(uvicorn.Server):
     def __init__(self, app: FastAPI, listener: socket.socket, trusted_proxies: Sequence[str]) -> None:
         config = uvicorn.Config(
@@ -83,12 +91,15 @@ class _Http(uvicorn.Server):
         )
         super().__init__(config)
         self._listener = listener
+        self._live: LiveInboxes = app.state.live
 
     async def run(self) -> None:  # type: ignore[override]
         await self.serve([self._listener])
 
     def stop(self) -> None:
         self.should_exit = True
+        # A stream never ends by itself. Its browser reconnects, to whichever process is there by then.
+        self._live.close()
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -98,10 +109,13 @@ class _Http(uvicorn.Server):
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, TypeError) as error:
         cause = getattr(error, "strerror", None) or "that is not a host name"
         cause = cause.partition(" (while")[0].lower()
         raise Unavailable(
             f"cannot listen on {host!r}, port {port}: {cause}. Choose another --host or --port."
         ) from None
+    # A reply's head and body are written apart. Connections inherit this.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

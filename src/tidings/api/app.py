@@ -6,14 +6,37 @@ from urllib.parse import unquote, urlsplit
 
 from fastapi import Depends, FastAPI, Request
 
-from tidings.api import bridge, callbacks, campus, preferences, problems
+from tidings.api import (
+    bridge,
+    callbacks,
+    campus,
+    consent,
+    deliveries,
+    events,
+    inbox,
+    intake,
+    openapi,
+    operations,
+    people,
+    preferences,
+    problems,
+    reference,
+    rules,
+)
+from tidings.api.commits import GroupCommit
 from tidings.api.context import guarded_routes
-from tidings.api.edge import Edge
+from tidings.api.counters import Counters
+from tidings.api.edge import AnyOrigin, Edge
 from tidings.api.keyring import Keyring
+from tidings.api.live import LiveInboxes
 from tidings.pipeline.access import Forbidden
 from tidings.pipeline.runtime import Runtime
 
-_PARTS = (callbacks, preferences, bridge, campus)
+# In the order in which they are tried. Intake is the busiest, and a person's id would swallow a path under `consent`.
+_PARTS = (
+    *(intake, events, deliveries, rules, consent, people, inbox, operations, reference),
+    *(callbacks, preferences, bridge, campus),
+)
 
 
 def create_api(runtime: Runtime) -> FastAPI:
@@ -31,16 +54,25 @@ def create_api(runtime: Runtime) -> FastAPI:
         title="Tidings",
         version=version("tidings"),
         openapi_url=None,
+        generate_unique_id_function=lambda route: "_".join(map(str, [*route.tags[:1], route.name])),
+        # Its spans and logs would carry paths, queries and errors' texts, which can hold addresses.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         # Such a redirect names the host that the proxy spoke to, not the one that the client knows.
         redirect_slashes=False,
         dependencies=[Depends(closed_unless_guarded)],
     )
     app.state.runtime = runtime
     app.state.keyring = Keyring(runtime)
+    app.state.commits = GroupCommit(runtime)
+    app.state.live = LiveInboxes(runtime)
+    app.state.counters = Counters()
     problems.install(app)
     for part in _PARTS:
         app.include_router(part.router)
-    app.add_middleware(Edge, prefix=prefix_of(runtime))
+    prefix = prefix_of(runtime)
+    app.add_middleware(AnyOrigin, path=prefix + inbox.PATH)
+    app.add_middleware(Edge, prefix=prefix)
+    app.openapi = cache(lambda: openapi.describe(app, prefix or "/"))  # type: ignore[method-assign]
     return app
 
 

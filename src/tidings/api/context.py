@@ -7,7 +7,7 @@ or `CHECKS_ITS_OWN` among its dependencies or its router's.
 import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 from fastapi import Depends, FastAPI, Request
 from fastapi.dependencies.models import Dependant
@@ -18,7 +18,7 @@ from starlette.requests import ClientDisconnect
 from tidings.api.keyring import Keyring
 from tidings.api.problems import Refusal
 from tidings.formats.json_values import parse_json
-from tidings.model.errors import InvalidInput, Problem
+from tidings.model.errors import InvalidInput, Problem, did_you_mean
 from tidings.model.privacy import mask
 from tidings.model.strict import problems_of
 from tidings.pipeline.access import Caller, Permission
@@ -38,10 +38,15 @@ async def runtime_of(request: Request) -> Runtime:
 class Guard:
     """A dependency that says who may use a route."""
 
+    # The name of its security scheme in the OpenAPI document.
+    scheme: ClassVar[str | None] = None
+
 
 @dataclass(frozen=True)
 class Needs(Guard):
     """Gives the holder of a key whose role has the permission, narrowed to `?tenant=` if the request names one."""
+
+    scheme: ClassVar[str] = "apiKey"
 
     permission: Permission
 
@@ -54,7 +59,19 @@ class Needs(Guard):
             raise unauthorized(f"{advice}; `tidings keys create` makes one")
         request.scope["tidings.caller"] = caller
         caller.require(self.permission)
-        return caller.within(request.query_params.get("tenant") if request.scope["query_string"] else None)
+        if not request.scope["query_string"]:
+            return caller
+        if request.method != "GET":
+            _refuse_unknown_parameters(request)
+        return caller.within(request.query_params.get("tenant"))
+
+
+def _refuse_unknown_parameters(request: Request) -> None:
+    """A change that overlooked `?tennant=` or `?dry_run=` would do more than was meant."""
+    known = ["tenant", *(field.alias for field in request.scope["route"].dependant.query_params)]
+    for name in request.query_params.keys() - known:
+        advice = did_you_mean(name, known) or f" It takes only: {', '.join(known)}."
+        raise InvalidInput(f"is not a query parameter of this route.{advice}", mask(name[:80]))
 
 
 @dataclass(frozen=True)

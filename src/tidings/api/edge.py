@@ -5,6 +5,7 @@ import time
 from urllib.parse import quote
 
 from fastapi import Request
+from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tidings.api import problems
@@ -52,6 +53,20 @@ class Edge:
         if not f"{scope['path']}/".startswith(f"{self._prefix}/"):
             scope["path"] = self._prefix + scope["path"]
             scope["raw_path"] = quote(self._prefix).encode() + scope.get("raw_path", b"")
+
+
+class AnyOrigin:
+    """Lets the pages of any site call the routes under a path. It is for routes that take a token and no cookie."""
+
+    def __init__(self, app: ASGIApp, path: str) -> None:
+        self._app = app
+        self._path = f"{path}/"
+        headers = ["Authorization", "Last-Event-ID"]
+        self._opened = CORSMiddleware(app, allow_origins=["*"], allow_methods=["GET", "POST"], allow_headers=headers)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_under = f"{scope.get('path')}/".startswith(self._path)
+        await (self._opened if is_under else self._app)(scope, receive, send)
 
 
 def _log(scope: Scope, status: int, started: float) -> None:

@@ -4,7 +4,7 @@ import json
 import logging
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from http import HTTPStatus
 from typing import Any
 
@@ -80,7 +80,7 @@ def respond(request: Request, error: Exception) -> Response:
             return page(request, refusal)
     document = {"type": "about:blank", "title": HTTPStatus(refusal.status).phrase, "status": refusal.status}
     # As ASCII, since the detail may quote half of a character.
-    body = json.dumps(document | {"detail": str(refusal)} | refusal.members)
+    body = json.dumps(document | {"detail": str(refusal)} | refusal.members, default=asdict)
     return Response(body, refusal.status, refusal.headers, MEDIA_TYPE)
 
 
@@ -88,7 +88,8 @@ def refusal_of(error: Exception) -> Refusal:
     if isinstance(error, Refusal):
         return error
     if isinstance(error, HTTPException):
-        return Refusal(error.status_code, error.detail, headers=error.headers)
+        detail = "there is no such route; /docs lists them" if error.detail == "Not Found" else error.detail
+        return Refusal(error.status_code, detail, headers=error.headers)
     if isinstance(error, RequestValidationError):
         error = InvalidInput(map(_of_parameter, error.errors()))
     if not isinstance(error, TidingsError):
@@ -105,7 +106,6 @@ def _of_parameter(error: Mapping[str, Any]) -> Problem:
     return Problem(mask(said), dotted(error["loc"][1:]))
 
 
-def _fault(problem: Problem) -> dict[str, str]:
+def _fault(problem: Problem) -> Fault:
     named = None if problem.where else _STARTS_WITH_FIELD.fullmatch(problem.message)
-    where, message = named.groups() if named else (problem.where, problem.message)
-    return {"where": where, "message": message}
+    return Fault(*named.groups()) if named else Fault(problem.where, problem.message)

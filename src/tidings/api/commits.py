@@ -1,0 +1,84 @@
+"""Storing the events of many requests in one commit."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import NamedTuple
+
+from tidings.model.errors import Unavailable
+from tidings.pipeline import intake
+from tidings.pipeline.runtime import Runtime
+from tidings.store.events import Arrival, NewEvent
+
+# A commit holds SQLite's one writer's lock, which the worker waits for.
+_MOST_ROWS = 2000
+_MOST_BYTES = 4 * 1024 * 1024
+_PATIENCE_SECONDS = 20
+
+
+class _Waiting(NamedTuple):
+    rows: Sequence[NewEvent]
+    answer: asyncio.Future[list[Arrival]]
+
+
+class GroupCommit:
+    """No timer gathers a group: it is whatever came while the commit before it was being written."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._waiting: deque[_Waiting] = deque()
+        self._writing: asyncio.Task[None] | None = None
+        # A thread of its own, so that no slow query of another route can hold up intake.
+        self._thread = ThreadPoolExecutor(1, "tidings-intake")
+        self.on_commit: list[Callable[[], None]] = []
+        self.failing = False
+
+    async def store(self, rows: Sequence[NewEvent]) -> list[Arrival]:
+        """Returns once they are on disk."""
+        waiting = _Waiting(rows, asyncio.get_running_loop().create_future())
+        self._waiting.append(waiting)
+        if self._writing is None or self._writing.done():
+            self._writing = asyncio.create_task(self._write_all())
+        try:
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                return await waiting.answer
+        except TimeoutError:
+            self._waiting = deque(other for other in self._waiting if other is not waiting)
+            raise Unavailable("the database did not answer in time; send the same events again") from None
+
+    async def _write_all(self) -> None:
+        while self._waiting:
+            await self._write(self._next_group())
+
+    def _next_group(self) -> list[_Waiting]:
+        group: list[_Waiting] = []
+        count = size = 0
+        while self._waiting and count < _MOST_ROWS and size < _MOST_BYTES:
+            group.append(self._waiting.popleft())
+            count += len(group[-1].rows)
+            size += sum(len(row.body or "") + len(row.people or "") for row in group[-1].rows)
+        return group
+
+    async def _write(self, group: list[_Waiting]) -> None:
+        rows = [row for waiting in group for row in waiting.rows]
+        try:
+            stored = await asyncio.get_running_loop().run_in_executor(self._thread, intake.store, self._runtime, rows)
+        except Exception as error:  # Each request raises it for itself.
+            self.failing = isinstance(error, Unavailable)
+            for waiting in group:
+                if len(group) > 1 and not isinstance(error, Unavailable):
+                    # What the store refuses of one request must not cost the others theirs.
+                    await self._write([waiting])
+                elif not waiting.answer.done():
+                    waiting.answer.set_exception(error)
+            return
+        self.failing = False
+        arrivals = iter(stored)
+        for waiting in group:
+            theirs = list(islice(arrivals, len(waiting.rows)))
+            if not waiting.answer.done():
+                waiting.answer.set_result(theirs)
+        for notify in self.on_commit:
+            notify()

@@ -1,0 +1,175 @@
+"""The log of deliveries, and changing them by hand."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
+from pydantic import BeforeValidator, Field
+
+from tidings.api.context import JsonBody, Operating, Reading, TheRuntime, checked
+from tidings.api.openapi import takes
+from tidings.api.queries import Page, Paging, RowId, RowIdInPath
+from tidings.model.deliveries import Status
+from tidings.model.errors import Conflict, InvalidInput, NotFound
+from tidings.model.names import Name
+from tidings.model.reasons import Reason
+from tidings.model.records import AttemptRecord, Delivery
+from tidings.model.strict import StrictModel
+from tidings.model.time import Moment
+from tidings.pipeline import by_hand
+from tidings.pipeline.access import Caller
+from tidings.pipeline.by_hand import RetryReport
+from tidings.pipeline.replan import replan as plan_again
+from tidings.pipeline.runtime import Runtime
+from tidings.store import log
+from tidings.store.filters import Selection
+
+router = APIRouter(tags=["deliveries"])
+
+
+def _listed(given: Any) -> Any:
+    """`failed`, `failed,unknown` and a list of either."""
+    parts = given if isinstance(given, list) else [given]
+    return [word for part in parts for word in (part.split(",") if isinstance(part, str) else [part])]
+
+
+def _with_its_plus(given: Any) -> Any:
+    """In a query, the plus of an offset arrives as a space unless it was escaped."""
+    return re.sub(r"(?<=:\d\d) (?=\d\d:?\d\d$)", "+", given) if isinstance(given, str) else given
+
+
+class Filters(StrictModel):
+    reference: Name | None = None
+    reference_prefix: Name | None = None
+    event: Name | None = Field(None, description="An event's id.")
+    source: Name | None = None
+    person: Name | None = None
+    channel: Name | None = None
+    provider: Name | None = None
+    status: Annotated[list[Status], BeforeValidator(_listed)] = Field([], description="Any of these.")
+    reason: Reason | None = None
+    since: Annotated[Moment, BeforeValidator(_with_its_plus)] | None = Field(None, description="Planned at or after.")
+    until: Annotated[Moment, BeforeValidator(_with_its_plus)] | None = Field(None, description="Planned before.")
+
+    def selection(self, caller: Caller, ids: list[int] | None = None) -> Selection:
+        stated = {name: getattr(self, name) for name in Filters.model_fields if name != "status"}
+        return Selection(tenant=caller.tenant, ids=ids, statuses=list(dict.fromkeys(self.status)), **stated)
+
+
+class LogQuery(Paging, Filters):
+    pass
+
+
+class Chosen(Filters):
+    """Deliveries that match every field given."""
+
+    ids: list[RowId] | None = Field(None, max_length=1000)
+
+
+class RetryRequest(Chosen):
+    """With no ids, status or reason: dead letters, and those that wait for another attempt."""
+
+    replan: bool = Field(False, description="Word and address them afresh, under today's rules and people.")
+    dry_run: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class DeliveryDetail(Delivery):
+    """The text has addresses masked, and is null once erased."""
+
+    subject: str | None
+    body: str | None
+    attempt_log: list[AttemptRecord]
+
+
+@dataclass(frozen=True, slots=True)
+class Cancelled:
+    cancelled: int
+
+
+@router.get("/v1/deliveries")
+def list_deliveries(caller: Reading, runtime: TheRuntime, query: Annotated[LogQuery, Query()]) -> Page[Delivery]:
+    """Deliveries of the tenant and its children, newest first."""
+    chosen = query.selection(caller)
+    with runtime.database.read() as connection:
+        items = log.newest(connection, chosen, limit=query.limit, offset=query.offset)
+        return Page(items, log.count(connection, chosen), query.limit, query.offset)
+
+
+@router.post("/v1/deliveries/retry", openapi_extra=takes(RetryRequest))
+def retry_deliveries(caller: Operating, runtime: TheRuntime, body: JsonBody) -> RetryReport:
+    """Queue many again. An unknown outcome is resent only when named by id or status: the first may have arrived."""
+    wanted = checked(RetryRequest, body)
+    retry = plan_again if wanted.replan else by_hand.retry
+    return retry(runtime, wanted.selection(caller, wanted.ids), caller.actor, dry_run=wanted.dry_run)
+
+
+@router.post("/v1/deliveries/cancel", openapi_extra=takes(Chosen))
+def cancel_deliveries(caller: Operating, runtime: TheRuntime, body: JsonBody) -> Cancelled:
+    """Cancel what still waits. Naming only a reference or an event also ends its reminders."""
+    wanted = checked(Chosen, body)
+    chosen = wanted.selection(caller, wanted.ids)
+    if not (chosen.names_events or chosen.names_deliveries):
+        raise InvalidInput('name what to cancel, such as {"reference": "PG-1"}; for everything, {"status": "queued"}')
+    return Cancelled(by_hand.cancel(runtime, chosen, caller.actor))
+
+
+@router.get("/v1/deliveries/{id}")
+def get_delivery(id: RowIdInPath, caller: Reading, runtime: TheRuntime) -> DeliveryDetail:
+    """One delivery, with its text and its attempts."""
+    delivery = _find(runtime, caller, id)
+    with runtime.database.read() as connection:
+        content = log.masked_contents(connection, [id]).get(id)
+        attempts = log.attempts_of(connection, [id]).get(id, [])
+    fields = {name: getattr(delivery, name) for name in Delivery.__slots__}
+    return DeliveryDetail(
+        **fields,
+        subject=content.subject if content else None,
+        body=content.body if content else None,
+        attempt_log=attempts,
+    )
+
+
+@router.post("/v1/deliveries/{id}/retry")
+def retry_delivery(id: RowIdInPath, caller: Operating, runtime: TheRuntime, replan: bool = False) -> Delivery:
+    """Queue one again, under its old key."""
+    report = (plan_again if replan else by_hand.retry)(runtime, _only(runtime, caller, id), caller.actor)
+    delivery = _find(runtime, caller, id)
+    if report.left:
+        advice = "" if replan else "; with replan=true it is worded and addressed afresh"
+        raise Conflict(f"delivery {id} still cannot be sent ({', '.join(report.left)}){advice}")
+    return _changed(delivery, report.requeued, "retried")
+
+
+@router.post("/v1/deliveries/{id}/cancel")
+def cancel_delivery(id: RowIdInPath, caller: Operating, runtime: TheRuntime) -> Delivery:
+    """Cancel one that is queued."""
+    count = by_hand.cancel(runtime, _only(runtime, caller, id), caller.actor)
+    return _changed(_find(runtime, caller, id), count, "cancelled")
+
+
+@router.post("/v1/deliveries/{id}/settle")
+def settle_delivery(id: RowIdInPath, caller: Operating, runtime: TheRuntime) -> Delivery:
+    """Record that one whose outcome is unknown was sent. If it was not, retry it."""
+    count = by_hand.mark_sent(runtime, _only(runtime, caller, id), caller.actor)
+    return _changed(_find(runtime, caller, id), count, "settled")
+
+
+def _find(runtime: Runtime, caller: Caller, delivery_id: int) -> Delivery:
+    with runtime.database.read() as connection:
+        found = log.by_id(connection, [delivery_id])
+    if not found or not caller.reaches(found[0].tenant):
+        raise NotFound(f"there is no delivery {delivery_id} in the tenant {caller.tenant}")
+    return found[0]
+
+
+def _only(runtime: Runtime, caller: Caller, delivery_id: int) -> Selection:
+    """In the delivery's own tenant, so that the change shows in that tenant's audit trail."""
+    return Selection(tenant=_find(runtime, caller, delivery_id).tenant, ids=[delivery_id])
+
+
+def _changed(delivery: Delivery, count: int, done: str) -> Delivery:
+    if not count:
+        raise Conflict(f"delivery {delivery.id} is {delivery.status}, and cannot be {done}")
+    return delivery

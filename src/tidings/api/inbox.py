@@ -1,0 +1,192 @@
+"""A person's inbox, reached with a token that the host application mints for them."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Header, Query, Request
+from fastapi.responses import StreamingResponse
+from pydantic import AfterValidator, Field
+from pydantic_core import to_json
+
+from tidings.api.context import Guard, JsonBody, Sending, TheRuntime, bearer_of, checked, unauthorized
+from tidings.api.live import LiveInboxes
+from tidings.api.openapi import INBOX_TOKEN, takes
+from tidings.api.queries import Paging, RowIdInPath
+from tidings.model.errors import Unavailable
+from tidings.model.names import Name, Tenant
+from tidings.model.people import Holding
+from tidings.model.strict import StrictModel
+from tidings.model.time import Duration, millis, to_datetime
+from tidings.pipeline import inbox
+from tidings.pipeline.inbox import InboxPage, Notice, Reader
+from tidings.pipeline.runtime import Runtime
+
+PATH = "/v1/inbox"
+
+# A stream speaks of this many of the newest notices.
+_WINDOW = 100
+# Under the minute after which proxies give up on a silent reply.
+_HEARTBEAT_SECONDS = 20
+
+router = APIRouter(tags=["inbox"])
+
+
+def _short(life: timedelta) -> timedelta:
+    if not timedelta(seconds=1) <= life <= timedelta(hours=1):
+        raise ValueError("must be between 1s and 1h, since a token cannot be revoked")
+    return life
+
+
+class TokenRequest(StrictModel):
+    person: Name
+    tenant: Tenant | None = None
+    roles: list[Holding] | None = Field(None, max_length=100, description="In place of those in the directory.")
+    expires_in: Annotated[Duration, AfterValidator(_short)] = timedelta(minutes=15)
+
+
+class InboxQuery(Paging):
+    unread: bool = Field(False, description="Only those that are unread.")
+
+
+@dataclass(frozen=True, slots=True)
+class InboxToken:
+    token: str
+    expires_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Unread:
+    unread: int
+
+
+@dataclass(frozen=True)
+class _HoldsToken(Guard):
+    # A browser's EventSource can set no header.
+    also_in_query: bool = False
+    scheme = INBOX_TOKEN
+
+    async def __call__(self, request: Request) -> Reader:
+        token = bearer_of(request) or (request.query_params.get("token") if self.also_in_query else None)
+        reader = inbox.reader_with(request.app.state.runtime, token) if token else None
+        if reader is None:
+            fault = "is not valid, or has expired" if token else "is needed, as `Authorization: Bearer TOKEN`"
+            raise unauthorized(f"an inbox token {fault}; the host application mints one at POST {PATH}-tokens")
+        return reader
+
+
+TheReader = Annotated[Reader, Depends(_HoldsToken())]
+
+
+@router.post(f"{PATH}-tokens", status_code=201, openapi_extra=takes(TokenRequest))
+def mint_token(caller: Sending, runtime: TheRuntime, body: JsonBody) -> InboxToken:
+    """A token for one person's inbox. Call it from your server, for a user whom you have signed in."""
+    wanted = checked(TokenRequest, body)
+    reader = inbox.reader_of(runtime, caller.within(wanted.tenant).tenant, wanted.person, wanted.roles)
+    expires_at = runtime.now() + millis(wanted.expires_in)
+    return InboxToken(inbox.token_for(runtime, reader, expires_at), to_datetime(expires_at))
+
+
+@router.get(PATH)
+def list_notices(reader: TheReader, runtime: TheRuntime, query: Annotated[InboxQuery, Query()]) -> InboxPage:
+    """The person's own notices and those shared with their roles, newest first."""
+    return inbox.page(runtime, reader, unread_only=query.unread, limit=query.limit, offset=query.offset)
+
+
+@router.get(f"{PATH}/unread")
+def count_unread(reader: TheReader, runtime: TheRuntime) -> Unread:
+    """How many are unread or, if shared, still open."""
+    return Unread(inbox.unread_count(runtime, reader))
+
+
+@router.post(f"{PATH}/read")
+def mark_all_read(reader: TheReader, runtime: TheRuntime) -> Unread:
+    """Mark all of the person's own notices read. Shared ones stay open."""
+    inbox.mark_all_read(runtime, reader)
+    return Unread(inbox.unread_count(runtime, reader))
+
+
+@router.post(PATH + "/{id}/read")
+def mark_read(id: RowIdInPath, reader: TheReader, runtime: TheRuntime) -> Notice:
+    """Mark one of the person's own notices read."""
+    return inbox.mark_read(runtime, reader, id)
+
+
+@router.post(PATH + "/{id}/acknowledge")
+def acknowledge(id: RowIdInPath, reader: TheReader, runtime: TheRuntime) -> Notice:
+    """Close a notice for all who share it. `read_by` in the reply is whoever did so first."""
+    return inbox.acknowledge(runtime, reader, id)
+
+
+@router.get(f"{PATH}/stream", response_class=StreamingResponse, responses={200: {"content": {"text/event-stream": {}}}})
+async def stream_changes(
+    request: Request,
+    reader: Annotated[Reader, Depends(_HoldsToken(also_in_query=True))],
+    runtime: TheRuntime,
+    token: Annotated[str, Query(description="For EventSource, which can set no header.")] = "",
+    last_event_id: Annotated[str, Header(description="Notices that came after this one are sent first.")] = "",
+) -> StreamingResponse:
+    """Server-sent events: `unread` at once and on change, `notice`, `read`, and `expired` when the token runs out."""
+    live: LiveInboxes = request.app.state.live
+    live.require_room(reader)
+    first = await asyncio.to_thread(inbox.page, runtime, reader, limit=_WINDOW)
+    events = _stream(runtime, live, reader, bearer_of(request) or token, first, last_event_id)
+    # Without this header, nginx holds the stream back in its buffer.
+    return StreamingResponse(events, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
+
+
+async def _stream(
+    runtime: Runtime, live: LiveInboxes, reader: Reader, token: str, shown: InboxPage, last_id: str
+) -> AsyncIterator[str]:
+    with live.watching(reader) as watch:
+        yield "retry: 2000\n\n" + "".join(_opening(shown, last_id))
+        while not live.closed:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(watch.changed.wait(), _HEARTBEAT_SECONDS)
+            if inbox.reader_with(runtime, token) is None:
+                yield _event("expired", {})
+                return
+            if not watch.changed.is_set():
+                yield ": still here\n\n"
+                continue
+            watch.changed.clear()
+            try:
+                now = await asyncio.to_thread(inbox.page, runtime, reader, limit=_WINDOW)
+            except Unavailable:
+                # The next look that succeeds finds a difference, and wakes this stream again.
+                watch.state = None
+                continue
+            if news := "".join(_differences(shown, now)):
+                yield news
+            shown = now
+
+
+def _opening(page: InboxPage, last_id: str) -> Iterator[str]:
+    ids = [str(notice.id) for notice in page.items]
+    missed = page.items[: ids.index(last_id) if last_id in ids else None] if last_id else []
+    for notice in reversed(missed):
+        yield _event("notice", notice, notice.id)
+    # With an id, a browser that reconnects says where it left off even if no notice had come yet.
+    yield _event("unread", Unread(page.unread), page.items[0].id if page.items else 0)
+
+
+def _differences(before: InboxPage, now: InboxPage) -> Iterator[str]:
+    known = {notice.id: notice for notice in before.items}
+    # An old notice moves up into the window when a newer one is erased.
+    oldest = (before.items[-1].created_at, before.items[-1].id) if len(known) == _WINDOW else None
+    for notice in reversed(now.items):
+        if notice.id not in known and (oldest is None or (notice.created_at, notice.id) > oldest):
+            yield _event("notice", notice, notice.id)
+        elif notice.id in known and known[notice.id].read_at != notice.read_at:
+            yield _event("read", notice)
+    if now.unread != before.unread:
+        yield _event("unread", Unread(now.unread))
+
+
+def _event(name: str, data: Any, event_id: int | None = None) -> str:
+    """As ASCII, since some clients also break lines at characters that JSON may leave bare."""
+    text = to_json(data, ensure_ascii=True).decode()
+    return f"event: {name}\n" + ("" if event_id is None else f"id: {event_id}\n") + f"data: {text}\n\n"

@@ -1,0 +1,75 @@
+"""The OpenAPI document. Who may call a route is read from its guard, so the two cannot disagree."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+from pydantic import TypeAdapter
+
+from tidings.api.context import Guard, Needs, guarded_routes
+from tidings.api.problems import MEDIA_TYPE, ProblemDocument
+from tidings.pipeline.access import Role
+
+Schema = dict[str, Any]
+
+INBOX_TOKEN = "inboxToken"
+
+_REFERENCE = "#/components/schemas/{model}"
+_SCHEMES = {
+    Needs.scheme: {"type": "http", "scheme": "bearer", "description": "A key from `tidings keys create`."},
+    INBOX_TOKEN: {"type": "http", "scheme": "bearer", "description": "A token from POST /v1/inbox-tokens."},
+}
+_TENANT = {
+    "name": "tenant",
+    "in": "query",
+    "description": "The key's own tenant, which is the default, or a child of it.",
+    "schema": {"type": "string"},
+}
+# Routes read their own bodies, after the key and within a limit, so FastAPI does not know of these.
+_referred_to: dict[str, type] = {}
+
+
+def schema_of(model: type) -> Schema:
+    _referred_to[model.__name__] = model
+    return {"$ref": _REFERENCE.format(model=model.__name__)}
+
+
+def request_body(by_media_type: Mapping[str, Mapping[str, Any]]) -> Schema:
+    """For a route's `openapi_extra`."""
+    content = {media_type: {"schema": schema} for media_type, schema in by_media_type.items()}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def takes(model: type) -> Schema:
+    return request_body({"application/json": schema_of(model)})
+
+
+_PROBLEM = {"description": "A problem document.", "content": {MEDIA_TYPE: {"schema": schema_of(ProblemDocument)}}}
+
+
+def describe(app: FastAPI, base_url: str) -> Schema:
+    document = get_openapi(title=app.title, version=app.version, routes=app.routes, servers=[{"url": base_url}])
+    for route, guard in guarded_routes(app):
+        for method in route.methods or ():
+            if operation := document["paths"].get(route.path_format, {}).get(method.lower()):
+                _complete(operation, guard)
+    schemas = document["components"]["schemas"]
+    del schemas["HTTPValidationError"], schemas["ValidationError"]
+    wanted = [(name, "validation", TypeAdapter(model)) for name, model in _referred_to.items()]
+    _, defined = TypeAdapter.json_schemas(wanted, ref_template=_REFERENCE)  # type: ignore[arg-type]
+    document["components"] = {
+        "schemas": dict(sorted((defined["$defs"] | schemas).items())),
+        "securitySchemes": _SCHEMES,
+    }
+    return document
+
+
+def _complete(operation: Schema, guard: Guard | None) -> None:
+    operation["responses"].pop("422", None)
+    operation["responses"] |= {"4XX": _PROBLEM, "503": _PROBLEM}
+    operation["security"] = [{guard.scheme: []}] if guard and guard.scheme else []
+    if isinstance(guard, Needs):
+        operation["x-roles"] = [role.value for role in Role if role.may(guard.permission)]
+        others = [parameter for parameter in operation.get("parameters", []) if parameter["name"] != "tenant"]
+        operation["parameters"] = [*others, _TENANT]

@@ -1,0 +1,128 @@
+"""Health, status, metrics and the audit trail."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from tidings.api.context import OPEN, Administering, Reading, TheRuntime
+from tidings.api.counters import Counters
+from tidings.api.queries import Page, Paging
+from tidings.model.time import to_datetime
+from tidings.pipeline import status
+from tidings.pipeline.access import Caller
+from tidings.pipeline.status import StatusReport
+from tidings.store import audit, options
+
+_GAUGES = {
+    "queued": ("deliveries_queued", "Deliveries that wait, due or not."),
+    "due": ("deliveries_due", "Deliveries that are due."),
+    "oldest_due_seconds": ("oldest_due_seconds", "How long the oldest due delivery has waited."),
+    "sending": ("deliveries_sending", "Deliveries that a worker has claimed."),
+    "dead_letters": ("deliveries_failed", "Dead letters."),
+    "unknown": ("deliveries_unknown", "Deliveries that may or may not have been sent."),
+    "pending_events": ("events_pending", "Events that are due to be planned."),
+    "events_without_rules": ("events_without_rules", "Events that found no rules."),
+    "events_waiting_for_directory": ("events_waiting_for_directory", "Events that wait for a directory."),
+}
+_PROVIDER_GAUGES = {
+    "due": "Deliveries that are due.",
+    "oldest_due_seconds": "How long the oldest due delivery has waited.",
+    "retrying": "Deliveries whose last attempt failed.",
+}
+
+router = APIRouter(tags=["operations"])
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    status: str = "ok"
+
+
+@dataclass(frozen=True, slots=True)
+class AuditRecord:
+    tenant: str
+    actor: str
+    action: str
+    detail: str
+    at: datetime
+
+
+@router.get("/healthz", dependencies=[OPEN])
+@router.head("/healthz", dependencies=[OPEN], include_in_schema=False)
+async def health() -> Health:
+    """Whether the process answers. It does not ask the database, so an outage causes no restart."""
+    return Health()
+
+
+@router.get("/readyz", dependencies=[OPEN])
+@router.head("/readyz", dependencies=[OPEN], include_in_schema=False)
+def readiness(request: Request, runtime: TheRuntime) -> Health:
+    """Whether an event could be accepted now; 503 if not."""
+    with runtime.database.read() as connection:
+        options.edition(connection)
+    if request.app.state.commits.failing:
+        # A full disk can still be read. And a service taken out of rotation gets no event to recover on.
+        with runtime.database.write() as connection:
+            options.put(connection, options.INSTALLATION, "write_probe", runtime.now())
+        request.app.state.commits.failing = False
+    return Health()
+
+
+@router.get("/v1/status")
+def get_status(caller: Reading, runtime: TheRuntime) -> StatusReport:
+    """What waits, what failed and what to do about it, as `tidings status` says."""
+    return status.report(runtime, caller.tenant)
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(request: Request, caller: Reading, runtime: TheRuntime) -> Response:
+    """The tenant's figures, for Prometheus."""
+    figures = _Figures(caller, status.report(runtime, caller.tenant), request.app.state.counters)
+    return Response(generate_latest(figures), media_type="text/plain; version=0.0.4")
+
+
+@router.get("/v1/audit")
+def list_audit(caller: Administering, runtime: TheRuntime, query: Annotated[Paging, Query()]) -> Page[AuditRecord]:
+    """Who changed what by hand, newest first."""
+    with runtime.database.read() as connection:
+        entries = audit.entries(connection, caller.tenant, limit=query.limit, offset=query.offset)
+        total = audit.count(connection, caller.tenant)
+    items = [AuditRecord(one.tenant, one.actor, one.action, one.detail, to_datetime(one.at)) for one in entries]
+    return Page(items, total, query.limit, query.offset)
+
+
+@dataclass(frozen=True, slots=True)
+class _Figures:
+    caller: Caller
+    report: StatusReport
+    counters: Counters
+
+    def collect(self) -> Iterator[Metric]:
+        for field, (name, meaning) in _GAUGES.items():
+            yield GaugeMetricFamily(f"tidings_{name}", meaning, getattr(self.report, field))
+        yield GaugeMetricFamily("tidings_warnings", "Warnings of `tidings status`.", len(self.report.warnings))
+        for field, meaning in _PROVIDER_GAUGES.items():
+            yield self._by_provider(field, meaning, [getattr(one, field) for one in self.report.providers])
+        yield self._by_provider("paused", "1 while paused.", [bool(one.paused) for one in self.report.providers])
+        yield self._counted("events", "Events that came to this process by HTTP.", self.counters.events, "result")
+        yield self._counted("sends", "Sends that this process ended.", self.counters.sends, "provider", "result")
+
+    def _by_provider(self, name: str, meaning: str, values: list[int]) -> Metric:
+        family = GaugeMetricFamily(f"tidings_provider_{name}", meaning, labels=["provider"])
+        for provider, value in zip(self.report.providers, values, strict=True):
+            family.add_metric([provider.name], value)
+        return family
+
+    def _counted(self, name: str, meaning: str, counts: Counter[tuple[str, ...]], *labels: str) -> Metric:
+        family = CounterMetricFamily(f"tidings_{name}", meaning, labels=["tenant", *labels])
+        for key, count in sorted(counts.items()):
+            if self.caller.reaches(key[0]):
+                family.add_metric(key, count)
+        return family

@@ -1,0 +1,111 @@
+"""The people that Tidings keeps. These routes alone show addresses."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Query, Response
+
+from tidings.api.context import Administering, EditingPeople, JsonBody, Needs, TheRuntime, checked
+from tidings.api.openapi import takes
+from tidings.api.queries import Page, Paging
+from tidings.formats.people_file import normalized
+from tidings.model.errors import InvalidInput, NotFound
+from tidings.model.names import Name
+from tidings.model.people import Person
+from tidings.pipeline.access import Caller, Permission
+from tidings.pipeline.forget import ForgetReport, forget
+from tidings.pipeline.people import region_of, save_people
+from tidings.pipeline.runtime import Runtime
+from tidings.store import people
+
+SeeingAddresses = Annotated[Caller, Depends(Needs(Permission.SEE_ADDRESSES))]
+
+# A roll number such as 2027/CS/041 is one id.
+_ONE = "/v1/people/{id:path}"
+
+router = APIRouter(tags=["people"])
+
+
+class PeopleQuery(Paging):
+    search: Name | None = None
+    role: Name | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class StoredPerson:
+    id: str
+    name: str | None
+    email: str | None
+    phone: str | None
+    telegram: str | None
+    locale: str | None
+    timezone: str | None
+    roles: list[str]
+
+
+@router.get("/v1/people")
+def list_people(
+    caller: SeeingAddresses, runtime: TheRuntime, query: Annotated[PeopleQuery, Query()]
+) -> Page[StoredPerson]:
+    """The tenant's own people, by id. `search` is part of an id or a name."""
+    with runtime.database.read() as connection:
+        total = people.count(connection, caller.tenant, words=query.search, role=query.role)
+        found = people.search(
+            connection, caller.tenant, words=query.search, role=query.role, limit=query.limit, offset=query.offset
+        )
+    return Page(list(map(_shown, found)), total, query.limit, query.offset)
+
+
+@router.get(_ONE)
+def get_person(id: Name, caller: SeeingAddresses, runtime: TheRuntime) -> StoredPerson:
+    """One person."""
+    return _find(runtime, caller, id)
+
+
+@router.put(_ONE, openapi_extra=takes(Person), responses={201: {"model": StoredPerson, "description": "Added."}})
+def put_person(
+    id: Name, caller: EditingPeople, runtime: TheRuntime, body: JsonBody, response: Response
+) -> StoredPerson:
+    """Add a person, or replace them whole: a field that is left out is cleared."""
+    if _save(runtime, caller, id, body, dict.fromkeys(Person.model_fields)):
+        response.status_code = 201
+    return _find(runtime, caller, id)
+
+
+@router.patch(_ONE, openapi_extra=takes(Person))
+def change_person(id: Name, caller: EditingPeople, runtime: TheRuntime, body: JsonBody) -> StoredPerson:
+    """Change only the fields given. Null clears one."""
+    _find(runtime, caller, id)
+    _save(runtime, caller, id, body, {})
+    return _find(runtime, caller, id)
+
+
+@router.delete(_ONE)
+def forget_person(id: Name, caller: Administering, runtime: TheRuntime) -> ForgetReport:
+    """Erase a person, their messages and every mention of them. Their opt-outs stay."""
+    report = forget(runtime, caller.tenant, id, caller.actor)
+    if not report.found and not report.warnings:
+        raise NotFound(f"the tenant {caller.tenant} holds nothing about this person")
+    return report
+
+
+def _save(runtime: Runtime, caller: Caller, person_id: str, body: Any, unstated: dict[str, None]) -> bool:
+    """Whether the person is new."""
+    if isinstance(body, dict):
+        body = unstated | body | {"id": body.get("id") or person_id}
+    person = normalized(checked(Person, body), region_of(runtime, caller.tenant))
+    if person.id != person_id:
+        raise InvalidInput("differs from the id in the path; leave it out", "id")
+    return save_people(runtime, [(caller.tenant, person)], caller.actor).added > 0
+
+
+def _find(runtime: Runtime, caller: Caller, person_id: str) -> StoredPerson:
+    with runtime.database.read() as connection:
+        found = people.find(connection, caller.tenant, [person_id])
+    if not found:
+        raise NotFound(f"the tenant {caller.tenant} has no such person")
+    return _shown(found[0])
+
+
+def _shown(person: Person) -> StoredPerson:
+    return StoredPerson(**person.model_dump(exclude={"roles"}), roles=list(map(str, person.roles)))
