@@ -7,7 +7,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from tidings.digit.export import export
 from tidings.digit.policy import is_digit, read_policy
+from tidings.digit.rows import Policy
+from tidings.digit.splitting import for_mdms
 from tidings.digit.translate import translate
 from tidings.formats.documents import Document, parse_document, read_document
 from tidings.model.errors import InvalidInput, Problem
@@ -77,6 +80,22 @@ def load_rules_text(
     except InvalidInput as refusal:
         return _refused(refusal.problems)
     return _Loader(tenant, current, parent, storing).load([document])
+
+
+def load_policy(files: Sequence[Path | str], tenant: str, encoding: str = "utf-8-sig") -> Policy:
+    """DIGIT's files, or our own rules, as workflows and rows that MDMS can hold. Raises InvalidInput."""
+    documents = [read_document(file, encoding) for file in files]
+    if all(is_digit(document.data) for document in documents):
+        policy = read_policy(documents, tenant)
+    else:
+        loaded = _Loader(tenant, None, None, storing=False).load(documents)
+        written = loaded.require()
+        if (rules := loaded.effective or written).extends:
+            raise InvalidInput("extends a parent's rules. Name the parent's file too.", documents[0].name)
+        policy = export(rules, standalone=True).policy()
+    policy = for_mdms(policy)
+    policy.require_content(documents[0].name)
+    return policy
 
 
 def _in_memory(data: Any) -> Document:

@@ -79,7 +79,7 @@ def after(records: list[Record], changes: list[Change]) -> list[Record]:
 
 
 def write(mdms: Mdms, changes: list[Change]) -> None:
-    """Returns once every change has been read back. Raises `PartialWrite`, or `Unavailable` if MDMS refused the first."""
+    """Returns once every change has been read back. Raises `PartialWrite`, or `Unavailable` if none was taken."""
     ordered = sorted(changes, key=lambda change: change.stage)
     landed: list[Change] = []
     for _, stage in groupby(ordered, lambda change: change.stage):

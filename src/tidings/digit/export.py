@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from tidings.digit.rows import MDMS_CHANNELS, ProviderTemplateRow, RoutingRow, Row, RowKey, TemplateRow
-from tidings.digit.translate import PARTICIPANTS, rule_id
+from tidings.digit.rows import MDMS_CHANNELS, Policy, ProviderTemplateRow, RoutingRow, Row, RowKey, TemplateRow
+from tidings.digit.translate import PARTICIPANTS, rule_id, template_name
 from tidings.digit.wording import from_liquid, placeholders_in
 from tidings.model.errors import Problem
+from tidings.model.names import checked_locale
 from tidings.rules.schema import Rule, RulesDocument, Text
 from tidings.rules.texts import choose_text
 
@@ -24,10 +25,18 @@ class Export:
     rows: dict[RowKey, Row] = field(default_factory=dict)
     # The rule behind each routing row, under the id that a pull gives it.
     rules: list[Rule] = field(default_factory=list)
+    # The id under which an SMS text was approved, by its template and locale as a pull names them.
+    sms_approvals: dict[tuple[str, str], str] = field(default_factory=dict)
     # What became no row.
     left_out: list[Problem] = field(default_factory=list)
     # What only Tidings honours, and a pull keeps.
     ours_alone: list[Problem] = field(default_factory=list)
+
+    def policy(self) -> Policy:
+        policy = Policy(warnings=self.left_out + self.ours_alone)
+        for row in self.rows.values():
+            policy.add(row)
+        return policy
 
 
 def export(document: RulesDocument, *, standalone: bool) -> Export:
@@ -149,13 +158,14 @@ class _Exporter:
         if not body.strip():
             raise ValueError(f"MDMS needs a body for {head['channel'].lower()}")
         values = {"subject": subject, "body": body, "placeholders": placeholders_in(subject, body)}
-        yield TemplateRow.model_validate(head | values)
+        yield (row := TemplateRow.model_validate(head | values))
         if text.template and head["channel"] == "WHATSAPP":
             variables = [_variable(from_liquid(parameter, known)) for parameter in text.parameters]
             approval = {"templateId": text.template, "variables": variables, "approvalStatus": "approved"}
             yield ProviderTemplateRow.model_validate(head | approval | {"provider": "twilio"})
-        elif text.template:
-            message = f"MDMS has no place for the id under which a text for {head['channel'].lower()} was approved."
+        elif text.template and head["channel"] == "SMS":
+            self._export.sms_approvals[template_name(row), checked_locale(row.locale)] = text.template
+            message = "MDMS has no place for the id under which an SMS text was approved."
             self._export.ours_alone.append(Problem(message, head["where"]))
 
     def _known(self, audience: str) -> dict[str, str]:

@@ -75,6 +75,8 @@ class _Finder:
 
     def _wrapper(self, wrapper: dict[str, Any], path: KeyPath) -> None:
         entries = self._splitter.entries
+        if isinstance(info := wrapper.get("RequestInfo"), dict):
+            self._policy.request_info = {key: value for key, value in info.items() if key != "authToken"}
         for service, at in entries(wrapper, "BusinessServices", path):
             self._splitter.service(service, at)
         self._splitter.templates(wrapper, path)

@@ -121,12 +121,9 @@ def _warnings(runtime: Runtime, within: str | None) -> Iterator[str]:
         if state.fault and (is_mastered or 0 < number == state.revision):
             stays = f"Revision {number} stays in force" if number else "It has no rules of its own yet"
             yield f"The last pull from MDMS for {tenant} failed: {state.fault}. {stays}. Try {command}."
-        elif settings and is_mastered and state.tried_at is None:
+        elif settings is None or not is_mastered:
+            continue
+        elif state.tried_at is None:
             yield f"The rules of {tenant} have never been pulled from MDMS. Start `tidings worker`, or run {command}."
-        elif (
-            settings
-            and is_mastered
-            and state.tried_at
-            and runtime.now() > state.tried_at + millis(settings.every) + _LATE_MILLIS
-        ):
-            yield f"The rules of {tenant} were last pulled from MDMS at {to_iso(state.tried_at)}. Start `tidings worker`."
+        elif runtime.now() > state.tried_at + millis(settings.every) + _LATE_MILLIS:
+            yield f"The last pull from MDMS for {tenant} was at {to_iso(state.tried_at)}. Start `tidings worker`."

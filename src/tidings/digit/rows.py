@@ -156,6 +156,8 @@ class Policy:
     templates: list[TemplateRow] = field(default_factory=list)
     provider_templates: list[ProviderTemplateRow] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
+    # Of an authoring file, without its token.
+    request_info: dict[str, Any] = field(default_factory=dict)
 
     def add(self, row: Row | None) -> None:
         match row:

@@ -87,7 +87,7 @@ def _write_through(runtime: Runtime, mdms: Mdms, current: RulesDocument, edited:
         state.unfinished = [rule.model_dump(mode="json", by_alias=True, exclude_unset=True) for rule in new.rules]
     # `write` reads each changed row back, so MDMS then holds what is expected.
     write(mdms, changes)
-    return expected
+    return _with_sms_approvals(expected, new)
 
 
 def _require_expressible(current: RulesDocument, edited: RulesDocument, left_out: list[Problem]) -> None:
@@ -109,6 +109,14 @@ def _with_plain_edits(current: RulesDocument, edited: RulesDocument) -> RulesDoc
                     message = "MDMS holds only the HTML of an email. Change that too, or remove it."
                     raise InvalidInput(message, f"template {name} ({locale})")
                 written["templates"][name][locale]["email"] = new.model_dump(exclude={"html"}, exclude_unset=True)
+    return RulesDocument.model_validate(written)
+
+
+def _with_sms_approvals(document: RulesDocument, ours: Export) -> RulesDocument:
+    written = document.as_written()
+    for (name, locale), approval in ours.sms_approvals.items():
+        if text := written.get("templates", {}).get(name, {}).get(locale, {}).get("sms"):
+            text["template"] = approval
     return RulesDocument.model_validate(written)
 
 

@@ -167,8 +167,8 @@ class _Translator:
                 if "sms" in text and old.get("body") == text["sms"]["body"]:
                     text["sms"] = old | text["sms"]
         for rule in rules:
-            if (name := (rule.get("digest") or {}).get("template")) in stored:
-                templates.setdefault(name, stored[name])
+            if (for_digest := (rule.get("digest") or {}).get("template", "")) in stored:
+                templates.setdefault(for_digest, stored[for_digest])
 
 
 def _rule(name: str, row: RoutingRow, stored: dict[str, Any]) -> dict[str, Any]:
