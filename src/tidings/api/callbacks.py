@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from fastapi import APIRouter, Request, Response
 
 from tidings.api.context import CHECKS_ITS_OWN, MEGABYTE, TheRuntime, read_body
+from tidings.api.openapi import request_body, schema_of
 from tidings.api.problems import Refusal
 from tidings.pipeline import callbacks, signed_receipts
 from tidings.pipeline.runtime import Runtime
 from tidings.providers.base import BadSignature, Callback
 
-# Meta batches statuses into bodies of up to 3 MB.
+# Meta sends statuses in large batches.
 _LARGEST_CALLBACK = 3 * MEGABYTE
+_REPORT = schema_of(signed_receipts.ReceiptReport)
+_ONE_OR_A_LIST = request_body({"application/json": {"oneOf": [_REPORT, {"type": "array", "items": _REPORT}]}})
 
 router = APIRouter(tags=["receipts"], dependencies=[CHECKS_ITS_OWN])
 
@@ -34,7 +37,7 @@ async def vendor_callback(request: Request, runtime: TheRuntime, provider: str) 
     return Response(news.reply, media_type=news.content_type)
 
 
-@router.post("/v1/receipts/{provider}")
+@router.post("/v1/receipts/{provider}", openapi_extra=_ONE_OR_A_LIST)
 async def report_receipts(request: Request, runtime: TheRuntime, provider: str) -> ReportsAccepted:
     """Receipts, bounces and STOPs from any gateway or mail relay: one report or a list.
 

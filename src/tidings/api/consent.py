@@ -6,6 +6,7 @@ from fastapi import APIRouter
 from pydantic import Field, StrictBool
 
 from tidings.api.context import EditingPeople, JsonBody, Reading, Sending, TheRuntime, checked
+from tidings.api.openapi import takes
 from tidings.model.strict import StrictModel
 from tidings.model.time import Moment
 from tidings.pipeline import links, preferences
@@ -27,7 +28,7 @@ def read_consent(caller: Reading, runtime: TheRuntime, person: str) -> PersonCon
     return preferences.read_consent(runtime, caller.tenant, person)
 
 
-@router.post("/v1/people/{person:path}/consent")
+@router.post("/v1/people/{person:path}/consent", openapi_extra=takes(ConsentGiven))
 def record_consent(caller: EditingPeople, runtime: TheRuntime, person: str, body: JsonBody) -> PersonConsent:
     """Records a person's yes or no to some channels."""
     given = checked(ConsentGiven, body)

@@ -16,6 +16,7 @@ from tidings.api.context import CHECKS_ITS_OWN, TheRuntime, read_body
 from tidings.model.errors import InvalidInput, Unavailable
 from tidings.pipeline import preference_page
 from tidings.pipeline.consent import PreferencesLink, read_preferences_link
+from tidings.pipeline.recipients import personal_channels
 from tidings.pipeline.runtime import Runtime
 
 _LARGEST_FORM = 16 * 1024
@@ -68,7 +69,7 @@ def _act(runtime: Runtime, link: PreferencesLink, form: Mapping[str, str]) -> di
     if form.get("do") == "save":
         _save(runtime, link, form)
         return {"done": "saved"}
-    if link.channel is None:
+    if link.channel is None or link.channel not in personal_channels():
         raise InvalidInput("Nothing was changed. Make your choices below, and save them.")
     # Mail clients differ in what they post, and an unsubscribe must never be missed.
     how = "one-click unsubscribe" if "List-Unsubscribe" in form else "unsubscribe link"

@@ -30,7 +30,7 @@ def _lower_case(given: Any) -> Any:
     return given.lower() if isinstance(given, str) else given
 
 
-class Report(StrictModel):
+class ReceiptReport(StrictModel):
     """What became of one message, or what someone said from one address."""
 
     status: Annotated[
@@ -67,7 +67,7 @@ def receive(runtime: Runtime, provider: str, headers: Mapping[str, str], body: b
     for position, report in enumerate(reports):
         where = f"[{position}]" if isinstance(given, list) else ""
         try:
-            items += _news(Report.model_validate(report), channels, regions)
+            items += _news(ReceiptReport.model_validate(report), channels, regions)
         except ValidationError as error:
             problems += problems_of(error, where)
         except InvalidInput as error:
@@ -91,7 +91,7 @@ def _verify(runtime: Runtime, provider: str, headers: Mapping[str, str], body: b
         ) from None
 
 
-def _news(report: Report, channels: list[str], regions: set[str]) -> list[Receipt] | list[ConsentChange]:
+def _news(report: ReceiptReport, channels: list[str], regions: set[str]) -> list[Receipt] | list[ConsentChange]:
     if report.status in ("stop", "start"):
         return _changes(report, channels, regions)
     if report.status == "sent":
@@ -104,7 +104,7 @@ def _news(report: Report, channels: list[str], regions: set[str]) -> list[Receip
     return [Receipt(arrived, key, report.vendor_id, report.detail or "", opted_out=complained)]
 
 
-def _changes(report: Report, channels: list[str], regions: set[str]) -> list[ConsentChange]:
+def _changes(report: ReceiptReport, channels: list[str], regions: set[str]) -> list[ConsentChange]:
     named = [name for name in channels if name == (report.channel or name).lower()]
     if not named:
         raise InvalidInput(f"must be one on which this provider reaches people: {', '.join(channels)}", "channel")

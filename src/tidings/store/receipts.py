@@ -61,7 +61,7 @@ def apply(connection: Connection, found: Sequence[Match], now: Millis) -> set[in
     """Moves deliveries forward, and returns those that moved. The one step back is a bounce after `delivered`."""
     # An attempt that is waiting to be repeated may have arrived after all; so may one that was given up.
     arrived = "status IN ('sent', 'unknown', 'failed') OR (status = 'queued' AND attempts > 0)"
-    bounced = "status IN ('sent', 'unknown', 'delivered')"
+    bounced = "status IN ('sent', 'unknown', 'delivered') OR (status = 'queued' AND reason = 'outcome_unknown')"
     moved: set[int] = set()
     for delivered, before, after in (
         (True, arrived, "status = 'delivered', reason = NULL"),
