@@ -1,3 +1,174 @@
-from fastapi import APIRouter
+"""The routes of DIGIT's novu-bridge, so that the configurator's screens work against Tidings."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Query
+
+from tidings.api.bridge_edge import DigitRoute, TheAsker, TheVisitor
+from tidings.api.context import CHECKS_ITS_OWN, JsonBody, TheRuntime
+from tidings.digit import approvals, dispatch_log, integrations, preferences
+from tidings.digit.dry_runs import dry_run
+from tidings.digit.integrations import Choice, TestSend, TestTrigger
+from tidings.digit.visitors import BridgeError
+from tidings.digit.wire import Wire, read_message
+from tidings.model.errors import InvalidInput
+from tidings.model.names import checked_tenant
+from tidings.pipeline.access import Permission
+from tidings.store import dispatches
+
+_MOST_ROWS = 500
+
+# PostgreSQL cannot compare a text that holds a NUL.
+Text = Annotated[str | None, Query(max_length=1000, pattern=r"^[^\x00]*$")]
+Offset = Annotated[int, Query(le=1_000_000)]
+
+routes = APIRouter(route_class=DigitRoute, dependencies=[CHECKS_ITS_OWN], include_in_schema=False)
+
+
+class _Dispatch(Wire):
+    event: Any
+    send: bool = False
+
+
+def _checked(tenant: str) -> str:
+    try:
+        return checked_tenant(tenant)
+    except ValueError as error:
+        raise InvalidInput(str(error), "tenantId") from None
+
+
+def _tenant_for(permission: Permission) -> Any:
+    """A parameter that is `?tenantId=`, or else the visitor's own tenant."""
+
+    async def tenant(visitor: TheVisitor, tenantId: Text = None) -> str:
+        chosen = _checked(tenantId) if tenantId else visitor.home
+        visitor.require(chosen, permission)
+        return chosen
+
+    return Depends(tenant)
+
+
+Seen = Annotated[str, _tenant_for(Permission.READ)]
+Managed = Annotated[str, _tenant_for(Permission.ADMINISTER)]
+
+
+def _listing(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    return {"data": rows, "total": len(rows)}
+
+
+def _response_info(body: dict[str, Any]) -> dict[str, Any]:
+    asked = body.get("RequestInfo") or body.get("requestInfo")
+    echoed = {key: asked.get(key) if isinstance(asked, dict) else None for key in ("apiId", "ver", "ts", "msgId")}
+    return {"responseInfo": echoed | {"status": "successful"}}
+
+
+@routes.get("/logs")
+def logs(
+    visitor: TheVisitor,
+    runtime: TheRuntime,
+    tenantId: Text = None,
+    referenceNumber: Text = None,
+    referenceNumberPrefix: bool = False,
+    transactionId: Text = None,
+    channel: Text = None,
+    status: Text = None,
+    limit: int = 50,
+    offset: Offset = 0,
+) -> dict[str, Any]:
+    if not (tenantId and tenantId.strip()):
+        raise BridgeError("NB_TENANT_ID_MISSING", "tenantId is required")
+    tests = tenantId == dispatch_log.TEST_TENANT
+    tenant = visitor.home if tests else _checked(tenantId)
+    visitor.require(tenant, Permission.READ)
+    query = dispatches.Query(
+        tenant=tenant,
+        tests=tests,
+        reference=referenceNumber,
+        reference_is_prefix=referenceNumberPrefix,
+        channel=channel and channel.lower(),
+    )
+    rows = min(max(limit, 1), _MOST_ROWS)
+    return dispatch_log.search(
+        runtime, query, status=status, transaction=transactionId, limit=rows, offset=max(offset, 0)
+    )
+
+
+@routes.get("/integrations")
+def list_integrations(tenant: Seen, runtime: TheRuntime) -> dict[str, Any]:
+    return _listing([one.as_json(tenant) for one in integrations.integrations(runtime, tenant)])
+
+
+@routes.get("/preferences")
+def list_preferences(
+    tenant: Seen, visitor: TheVisitor, asker: TheAsker, tenantId: Text = None, limit: int = 100, offset: Offset = 0
+) -> dict[str, Any]:
+    if not asker.client.has("preferences"):
+        return _listing([])
+    page = {"limit": min(max(limit, 1), _MOST_ROWS), "offset": max(offset, 0)}
+    found = preferences.search(asker, tenant if tenantId else None, **page)
+    return _listing(
+        [
+            {"userId": one.user_id, "tenantId": one.tenant_id} | one.payload.model_dump(by_alias=True)
+            for one in found
+            if visitor.may(Permission.READ, (one.tenant_id or "").lower())
+        ]
+    )
+
+
+@routes.post("/dispatch/_validate")
+def validate(visitor: TheVisitor, runtime: TheRuntime, body: JsonBody) -> dict[str, Any]:
+    result = dry_run(runtime, visitor, read_message(_Dispatch, body).event, send=False)
+    return _response_info(body) | {"result": result}
+
+
+@routes.post("/dispatch/_dry-run")
+def try_out(visitor: TheVisitor, runtime: TheRuntime, body: JsonBody) -> dict[str, Any]:
+    asked = read_message(_Dispatch, body)
+    result = dry_run(runtime, visitor, asked.event, send=asked.send)
+    return _response_info(body) | {"result": result}
+
+
+@routes.post("/dispatch/_test-trigger")
+def trigger(tenant: Managed, visitor: TheVisitor, runtime: TheRuntime, body: JsonBody) -> dict[str, Any]:
+    test = integrations.as_test(runtime, read_message(TestTrigger, body))
+    delivery = integrations.send_test(runtime, visitor, tenant, test)
+    said = {"transactionId": delivery.event, "status": delivery.status, "detail": delivery.detail}
+    code = integrations.status_code(delivery)
+    return _response_info(body) | {"status": "ACCEPTED", "novuStatusCode": code, "novuResponse": said}
+
+
+@routes.post("/providers")
+def add_provider(_: Managed) -> None:
+    raise BridgeError(
+        "NB_NOVU_INTEGRATION_CREATE_FAILED",
+        "Tidings stores no credentials from a browser. The operator adds a provider under `providers` in tidings.yaml.",
+    )
+
+
+@routes.get("/providers/templates")
+def list_workflows(tenant: Seen, runtime: TheRuntime, channel: Text = None, providerId: Text = None) -> dict[str, Any]:
+    wanted = read_message(Choice, {"channel": channel, "providerId": providerId})
+    return _listing(integrations.workflows(runtime, tenant, wanted))
+
+
+@routes.post("/providers/verify")
+def verify(tenant: Seen, runtime: TheRuntime, body: JsonBody) -> dict[str, Any]:
+    return integrations.verify(runtime, tenant, read_message(Choice, body))
+
+
+@routes.post("/providers/test-send")
+def send_test(tenant: Managed, visitor: TheVisitor, runtime: TheRuntime, body: JsonBody) -> dict[str, Any]:
+    delivery = integrations.send_test(runtime, visitor, tenant, read_message(TestSend, body))
+    code = integrations.status_code(delivery)
+    return {"ok": code < 300, "novuStatus": code, "transactionId": delivery.event}
+
+
+@routes.get("/providers/twilio-templates")
+def twilio_templates(tenant: Seen, runtime: TheRuntime) -> dict[str, Any]:
+    return approvals.twilio_templates(runtime, tenant)
+
 
 router = APIRouter()
+# A gateway may or may not strip the service's own name.
+for _prefix in ("/novu-bridge/novu-adapter/v1", "/novu-adapter/v1"):
+    router.include_router(routes, prefix=_prefix)

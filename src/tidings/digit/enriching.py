@@ -107,7 +107,7 @@ class Enricher:
     def _assignee_name(self, event: Event) -> str | None:
         assignee = _assignee(event)
         if assignee is None or assignee.name or assignee.id is None:
-            return assignee and assignee.name
+            return assignee.name if assignee else None
         return next((person.name for person in self._runtime.directory.people(event.tenant, [assignee.id])), None)
 
     def _codes(self, event: Event, needs: _Needs) -> tuple[dict[str, str], dict[str, list[tuple[str, str]]]]:

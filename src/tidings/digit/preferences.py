@@ -8,8 +8,8 @@ from tidings.digit.asking import Asker, Recent
 from tidings.digit.outgoing import is_user_id
 from tidings.digit.wire import Wire, locale_of
 from tidings.model.directory import PreferenceSource
+from tidings.settings.digit import CHANNELS
 
-_CHANNELS = ("sms", "email", "whatsapp")
 _LANGUAGE_KEPT = 60_000
 
 
@@ -52,7 +52,7 @@ class DigitPreferences:
         self._recent: Recent[Choices] = Recent(asker.clock, _LANGUAGE_KEPT, 10_000)
 
     def consent(self, tenant: str, person_id: str, channel: str) -> bool | None:
-        if not self._settings.covers(tenant) or channel not in _CHANNELS:
+        if not self._settings.covers(tenant) or channel not in CHANNELS:
             return self._others.consent(tenant, person_id, channel) if self._others else None
         said = {name.lower(): one for name, one in self._choices(tenant, person_id).consent.items()}.get(channel)
         if said and said.status:

@@ -1,6 +1,6 @@
 """Storing a batch of records: each becomes events, or a log row and a dead letter."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -103,13 +103,13 @@ def _set_aside(feed: Feed, record: Record, error: InvalidInput) -> tuple[Event, 
     return stand_in, f"{where}: {fault}", DeadLetter(record.place, json_bytes(letter))
 
 
-def _stated(value: Any, check: Any, *keys: str) -> str | None:
+def _stated(value: Any, check: Callable[[str], str], *keys: str) -> str | None:
     """A usable value under one of the keys, in a message of any shape that may be broken in any way."""
-    for holder in (value, value.get("service")) if isinstance(value, dict) else ():
-        for key in keys if isinstance(holder, dict) else ():
+    holders = (value, value.get("service")) if isinstance(value, dict) else ()
+    for found in (holder.get(key) for holder in holders if isinstance(holder, dict) for key in keys):
+        if isinstance(found, str):
             with suppress(ValueError):
-                if isinstance(holder.get(key), str):
-                    return str(check(holder[key]))
+                return check(found)
     return None
 
 

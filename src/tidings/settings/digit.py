@@ -14,6 +14,7 @@ from tidings.model.time import Duration
 from tidings.providers.base import EgressPolicy
 
 ServiceName = Literal["workflow", "mdms", "user", "localization", "hrms", "shortener", "preferences"]
+CHANNELS = ("sms", "email", "whatsapp")
 
 _USUAL_PATHS: dict[ServiceName, str] = {
     "workflow": "/egov-workflow-v2/egov-wf",
@@ -86,6 +87,11 @@ class BridgeSettings(StrictModel):
     # An employee needs one of these to use the routes, and one of `send_roles` to make them send.
     roles: list[Name] = Field(default_factory=lambda: ["EMPLOYEE", "SUPERUSER", "GRO", "PGR_LME"])
     send_roles: list[Name] = Field(default_factory=lambda: ["SUPERUSER", "MDMS_ADMIN"])
+    # The name by which the configurator knows each channel's workflow, if not `complaints-sms` and so on.
+    workflows: dict[Literal["sms", "email", "whatsapp"], Name] = Field(default_factory=dict)
+
+    def workflow(self, channel: str) -> str:
+        return next((name for key, name in self.workflows.items() if key == channel), f"complaints-{channel}")
 
 
 class DigitSettings(StrictModel):
@@ -158,7 +164,7 @@ def variable(name: str, kind: Any, read: Callable[[str], Any] = str) -> Any:
 
 def _from_environment(given: dict[str, Any]) -> dict[str, Any]:
     def listed(text: str) -> list[str]:
-        return [part for part in text.split(",") if part.strip()]
+        return [part.strip() for part in text.split(",") if part.strip()]
 
     def milliseconds(text: str) -> str:
         return f"{text}ms"
@@ -189,6 +195,9 @@ def _from_environment(given: dict[str, Any]) -> dict[str, Any]:
         "bridge": {
             "channels": variable("NOVU_BRIDGE_CHANNELS_ENABLED", list[Name], listed),
             "roles": variable("NOVU_BRIDGE_PROXY_ALLOWED_ROLES", list[Name], listed),
+            "workflows": {
+                channel: variable(f"NOVU_BRIDGE_WORKFLOW_ID_{channel.upper()}", Name) for channel in CHANNELS
+            },
         },
     }
 

@@ -1,0 +1,79 @@
+"""What the routes of DIGIT's bridge share: who is asking, and refusals in the shapes that its clients read."""
+
+import asyncio
+import json
+import logging
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
+
+from fastapi import Depends, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+
+from tidings.api.context import TheRuntime, bearer_of, unauthorized
+from tidings.api.problems import refusal_of
+from tidings.digit.asking import Asker
+from tidings.digit.client import DigitClient
+from tidings.digit.visitors import BridgeError, Employees, Visitor
+from tidings.model.errors import TidingsError
+from tidings.pipeline.access import KEY_PREFIX
+from tidings.pipeline.failures import log_failure
+
+log = logging.getLogger(__name__)
+
+
+class DigitRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def in_digits_words(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except (TidingsError, RequestValidationError) as error:
+                return _refused(error)
+
+        return in_digits_words
+
+
+def _refused(error: Exception) -> Response:
+    refusal = refusal_of(error)
+    status = 400 if refusal.status in (404, 409, 422) else refusal.status
+    body: dict[str, Any] = {"error": str(refusal)}
+    if status >= 500:
+        log_failure(log, "request_failed", error)
+    if status not in (401, 403):
+        general = "NB_PROCESSING_ERROR" if status >= 500 else "NB_INVALID_EVENT"
+        code = error.code if isinstance(error, BridgeError) else general
+        body = {"ResponseInfo": None, "Errors": [{"code": code, "message": str(refusal)}]}
+    return Response(json.dumps(body), status, refusal.headers, "application/json")
+
+
+async def _asker(request: Request, runtime: TheRuntime) -> Asker:
+    state = request.app.state
+    if not hasattr(state, "digit_asker"):
+        state.digit_asker = Asker(DigitClient.of(runtime), runtime.clock)
+        state.digit_employees = Employees(state.digit_asker.client, runtime.clock)
+    asker: Asker = state.digit_asker
+    return asker
+
+
+TheAsker = Annotated[Asker, Depends(_asker)]
+
+
+async def _visitor(request: Request, _: TheAsker) -> Visitor:
+    token, state = bearer_of(request), request.app.state
+    if not token:
+        raise unauthorized("missing bearer token")
+    visitor: Visitor | None
+    # One of our keys is never shown to DIGIT, not even a revoked one.
+    if token.startswith(KEY_PREFIX):
+        caller = await state.keyring.caller(token)
+        visitor = caller and Visitor.of(caller)
+    else:
+        visitor = await asyncio.to_thread(state.digit_employees.visitor, token)
+    if visitor is None:
+        raise unauthorized("invalid token")
+    return visitor
+
+
+TheVisitor = Annotated[Visitor, Depends(_visitor)]
