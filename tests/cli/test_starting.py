@@ -78,7 +78,7 @@ def test_every_command_says_what_it_is_for():
         ("log --since yesterday", "not a duration"),
         ("log --tenant pb/amritsar", "such as pb.amritsar"),
         ("log --tenant pb --all-tenants", "not both"),
-        ("log --id e-17", "use --event"),
+        ("log --id e-17", "whole number"),
         ("preview e.json --at 2027-01-04T22:00", "has no time zone"),
         ("emit slots.csv --action SHORTLISTED", "--participant and --batch"),
         ("cancel", "or give --all"),

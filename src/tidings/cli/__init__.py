@@ -27,11 +27,11 @@ from tidings.cli import (
     starting,
     users,
     vendors,
-    vendors,
 )
 from tidings.cli.output import note
 from tidings.model.errors import TidingsError
 
+_HELP = ["--help", "-h"]
 _PANELS = {
     "Getting started": (starting,),
     "Rules and people": (rules, impact, people, consent),
@@ -46,7 +46,7 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["--help", "-h"]},
+    context_settings={"help_option_names": _HELP},
 )
 
 
@@ -80,7 +80,7 @@ _register()
 
 def _unlabel_switches(command: Any) -> None:
     """Typer's help prints `<bool>` beside a switch, as if it took a value."""
-    for parameter in command.params:
+    for parameter in command.get_params(typer.Context(command, help_option_names=_HELP)):
         if isinstance(parameter, TyperOption) and parameter.is_flag:
             parameter.metavar = ""
     for subcommand in command.commands.values() if isinstance(command, TyperGroup) else ():

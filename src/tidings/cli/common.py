@@ -1,6 +1,7 @@
 """The options that commands share, and the way to the store."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
@@ -13,8 +14,6 @@ if TYPE_CHECKING:
     from tidings.pipeline.runtime import Runtime
 
 T = TypeVar("T")
-
-LARGEST_LIMIT = 1_000_000_000
 
 
 def parsed(parse: Callable[[str], T], text: str) -> T:
@@ -35,6 +34,13 @@ def name_of(text: str) -> str:
     from tidings.model.names import checked_name
 
     return parsed(checked_name, text)
+
+
+def whole_number(text: str) -> int:
+    """From 1, and small enough for any database."""
+    if not re.fullmatch("[1-9][0-9]{0,17}", text):
+        raise typer.BadParameter("must be a whole number, 1 or more")
+    return int(text)
 
 
 def exact_moment(text: str) -> datetime:

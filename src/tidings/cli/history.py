@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tidings.cli.common import LARGEST_LIMIT, Json, Output, Tenant, name_of, opened
+from tidings.cli.common import Json, Output, Tenant, name_of, opened, whole_number
 from tidings.cli.output import counted, document, moment, note, print_json, print_table, progress, say
 from tidings.cli.selecting import AllTenants, point_to_other_tenants, scope_of, selecting
 from tidings.cli.wording import fate_of, transition_of, why_of
@@ -34,7 +34,7 @@ def log(
     selection: "Selection",
     limit: Annotated[
         int | None,
-        typer.Option(min=1, max=LARGEST_LIMIT, metavar="N", help="The newest N. By default 50, or all with --json."),
+        typer.Option(parser=whole_number, metavar="N", help="The newest N. By default 50, or all with --json."),
     ] = None,
     text: Annotated[bool, typer.Option("--text", help="Also show what each message says.")] = False,
     events: Annotated[bool, typer.Option("--events", help="List events, also those that told nobody.")] = False,

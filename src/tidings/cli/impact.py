@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tidings.cli.common import LARGEST_LIMIT, Encoding, Json, Tenant, opened, past_moment
+from tidings.cli.common import Encoding, Json, Tenant, opened, past_moment, whole_number
 from tidings.cli.output import counted, moment, print_json, print_table, progress, say
 from tidings.cli.rules import UTF_8, RulesFiles
 
@@ -27,7 +27,7 @@ def impact(
         typer.Option(parser=past_moment, metavar="TIME", help="A duration, or a time with its zone. By default 7d."),
     ] = None,
     limit: Annotated[
-        int | None, typer.Option(min=1, max=LARGEST_LIMIT, metavar="N", help="Only the newest N events.")
+        int | None, typer.Option(parser=whole_number, metavar="N", help="Only the newest N events.")
     ] = None,
     tenant: Tenant = "default",
     encoding: Encoding = None,

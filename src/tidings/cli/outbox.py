@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tidings.cli.common import LARGEST_LIMIT, DryRun, Json, actor, name_of, opened
+from tidings.cli.common import DryRun, Json, actor, name_of, opened, whole_number
 from tidings.cli.history import print_deliveries
 from tidings.cli.output import counted, note, print_json, progress, say
 from tidings.cli.selecting import channel_name, point_to_other_tenants, selecting
@@ -29,7 +29,7 @@ def register(app: typer.Typer) -> None:
 
 def deliver(
     channel: Annotated[str | None, typer.Option(parser=channel_name, metavar="NAME", help="Only this channel.")] = None,
-    limit: Annotated[int | None, typer.Option(min=1, max=LARGEST_LIMIT, metavar="N", help="At most this many.")] = None,
+    limit: Annotated[int | None, typer.Option(parser=whole_number, metavar="N", help="At most this many.")] = None,
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:

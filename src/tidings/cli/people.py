@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tidings.cli.common import LARGEST_LIMIT, DryRun, Encoding, Json, Output, Tenant, actor, name_of, opened
+from tidings.cli.common import DryRun, Encoding, Json, Output, Tenant, actor, name_of, opened, whole_number
 from tidings.cli.output import counted, document, note, print_json, print_table, progress, say, warn
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def import_(
 def list_(
     role: Role = None,
     search: Annotated[str | None, typer.Option(parser=name_of, metavar="TEXT", help="Part of an id or a name.")] = None,
-    limit: Annotated[int | None, typer.Option(min=1, max=LARGEST_LIMIT, metavar="N", help="At most this many.")] = None,
+    limit: Annotated[int | None, typer.Option(parser=whole_number, metavar="N", help="At most this many.")] = None,
     tenant: Tenant = "default",
     as_json: Json = False,
 ) -> None:

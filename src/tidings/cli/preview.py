@@ -86,7 +86,7 @@ def _from_files(
         warn("these rules extend a parent's, which are left out. Name its file with a second --rules.")
     directory: Directory = MemoryDirectory({})
     if people:
-        directory = _people_in(people, home, lambda _: rules.region, encoding)
+        directory = people_in(people, home, lambda _: rules.region, encoding)
     else:
         note("With no --people, only people whom an event describes in full are known.")
     planner = Planner(rules)
@@ -105,11 +105,11 @@ def _from_store(
 
     runtime.clock = clock
     if people:
-        runtime.directory = _people_in(people, tenant, lambda name: region_of(runtime, name), encoding)
+        runtime.directory = people_in(people, tenant, lambda name: region_of(runtime, name), encoding)
     return _Previewer(tenant, runtime.secret, Batch(runtime, runtime.configuration()).preview)
 
 
-def _people_in(file: str, tenant: str, region_of: Callable[[str], str | None], encoding: str | None) -> "Directory":
+def people_in(file: str, tenant: str, region_of: Callable[[str], str | None], encoding: str | None) -> "Directory":
     from tidings.directory.memory import MemoryDirectory
     from tidings.formats.people_file import read_people
 

@@ -1,7 +1,6 @@
 """The options that choose deliveries, which `log`, `export`, `retry` and `cancel` share."""
 
 import inspect
-import re
 from collections.abc import Callable
 from datetime import datetime
 from enum import StrEnum
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from tidings.cli.common import Tenant, name_of, past_moment
+from tidings.cli.common import Tenant, name_of, past_moment, whole_number
 from tidings.cli.output import note
 from tidings.model.deliveries import Status
 from tidings.model.errors import did_you_mean
@@ -34,12 +33,6 @@ def channel_name(text: str) -> str:
     return text.lower()
 
 
-def _delivery_id(text: str) -> int:
-    if not re.fullmatch("[0-9]{1,18}", text):
-        raise typer.BadParameter("must be a delivery's number, as `tidings log` shows it; for an event, use --event")
-    return int(text)
-
-
 def _one_of(words: type[WordT]) -> Callable[[str], WordT]:
     def parse(text: str) -> WordT:
         try:
@@ -61,7 +54,7 @@ def _selection(
     all_tenants: AllTenants = False,
     reference: Annotated[str | None, _filter("CASE", "Of this case.")] = None,
     event: Annotated[str | None, _filter("ID", "Of this event.")] = None,
-    id: Annotated[list[int] | None, _filter("N", "This delivery. May be repeated.", _delivery_id)] = None,
+    id: Annotated[list[int] | None, _filter("N", "This delivery. May be repeated.", whole_number)] = None,
     person: Annotated[str | None, _filter("ID", "To this person.")] = None,
     channel: Annotated[str | None, _filter("NAME", "On this channel.", channel_name)] = None,
     provider: Annotated[str | None, _filter("NAME", "Through this provider.")] = None,
