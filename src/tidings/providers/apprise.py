@@ -96,7 +96,7 @@ class AppriseSettings(ProviderSettings):
 
 
 class AppriseProvider(Provider[AppriseSettings]):
-    """Posts each message to one Apprise URL, outside the egress guard. Needs `pip install 'tidings[apprise]'`."""
+    """Posts each message of a channel that needs no address, such as `webhook`, to one Apprise URL."""
 
     settings_model = AppriseSettings
 
