@@ -10,7 +10,7 @@ from tidings.digit import wiring as digit
 from tidings.model.channels import INAPP
 from tidings.model.directory import Directory
 from tidings.model.time import Clock, SystemClock
-from tidings.pipeline import outside_consent, outside_directory, retention
+from tidings.pipeline import feeds, outside_consent, outside_directory, retention
 from tidings.pipeline.runtime import Runtime
 from tidings.providers.base import ProviderContext, ProviderSettings
 from tidings.providers.catalog import provider_class
@@ -43,7 +43,7 @@ def open_runtime(
         secret = _secret_of(database)
         registry = _providers(settings, folder, clock, secret, providers or {})
         runtime = Runtime(settings, folder, database, clock, secret, registry, directory or StoredDirectory(database))
-        for part in (outside_directory, outside_consent, retention, digit, campus):
+        for part in (outside_directory, outside_consent, retention, feeds, digit, campus):
             part.install(runtime)
     except BaseException:
         database.close()

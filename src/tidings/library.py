@@ -23,6 +23,7 @@ from tidings.model.strict import problems_of
 from tidings.model.time import Clock
 from tidings.pipeline import by_hand, intake, looping, people
 from tidings.pipeline.by_hand import RetryReport
+from tidings.pipeline.collector import fewer_collections
 from tidings.pipeline.dispatcher import DeliverReport, Pass
 from tidings.pipeline.intake import EmitReport
 from tidings.pipeline.jobs import Batch
@@ -75,6 +76,7 @@ class Tidings:
         applied.loaded.require()
         return applied.revision
 
+    @fewer_collections()
     def import_people(
         self, source: Path | str | Iterable[Person | Mapping[str, Any]], *, tenant: str = DEFAULT_TENANT
     ) -> ImportReport:
@@ -93,6 +95,7 @@ class Tidings:
         """What the event would send under the stored rules. Nothing is stored."""
         return list(Batch(self._runtime, self._runtime.configuration()).preview(_event(event), Story()))
 
+    @fewer_collections()
     def emit(self, events: EventLike | Iterable[EventLike]) -> EmitReport:
         """Stores and plans events. If an id is known with another body, the rest are kept and `Conflict` is raised."""
         checked = [_event(one) for one in ([events] if isinstance(events, Event | Mapping) else events)]
@@ -111,6 +114,7 @@ class Tidings:
         """
         return enqueue(connection, encode(_event(event), self._runtime.now()))
 
+    @fewer_collections()
     def deliver(self, *, channel: str | None = None, limit: int | None = None) -> DeliverReport:
         """Sends everything that is due, then returns. From async code, call it through `asyncio.to_thread`."""
         return looping.run(Pass(self._runtime, channel=channel, limit=limit).run())

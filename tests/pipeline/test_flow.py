@@ -74,6 +74,17 @@ def test_a_flooding_tenant_holds_up_no_other_in_planning(town):
     assert len(town.log(tenant="big")) < 1000
 
 
+def test_an_urgent_event_passes_a_backlog_that_is_still_to_be_planned(open_town):
+    town = open_town().with_defaults(rule("all", to={"role": "clerk"}, when={"action": "NEWS"}), *BY_PRIORITY)
+    town.app.import_people({"id": f"c{n}", "phone": f"+9198765{n:05}", "roles": "CLERK"} for n in range(50))
+    planning = Planning(town.runtime)
+    town.accept(*(event("NEWS") for _ in range(500)))
+    planning.step()
+    town.accept(event("normal", participants=CITIZEN), event("urgent", participants=CITIZEN))
+    planning.step()
+    assert [one.rule for one in town.log(person="c")] == ["urgent"]
+
+
 def test_a_large_audience_takes_turns_with_other_events(open_town):
     town = open_town().with_defaults(
         rule("all", to={"role": "clerk"}, when={"action": "NEWS"}), rule(when={"action": "APPLY"})

@@ -30,6 +30,7 @@ from tidings.cli import (
 )
 from tidings.cli.output import note
 from tidings.model.errors import TidingsError
+from tidings.pipeline.collector import fewer_collections
 
 _HELP = ["--help", "-h"]
 _PANELS = {
@@ -95,7 +96,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     command = typer.main.get_command(app)
     _unlabel_switches(command)
     try:
-        command(arguments, prog_name="tidings")
+        with fewer_collections():
+            command(arguments, prog_name="tidings")
     except TidingsError as error:
         note(f"Error: {error}")
         sys.exit(1)

@@ -36,7 +36,9 @@ def accept(runtime: Runtime, given: Sequence[Event]) -> list[Arrival]:
 
 def store(runtime: Runtime, rows: Sequence[NewEvent]) -> list[Arrival]:
     with runtime.database.write() as connection:
-        return [arrival for arrival, _ in events.add(connection, rows)]
+        planner_of = runtime.configuration(connection).planner
+        marked = [row._replace(urgent=True) if planner_of(row.tenant).is_urgent(row) else row for row in rows]
+        return [arrival for arrival, _ in events.add(connection, marked)]
 
 
 def emit(runtime: Runtime, given: Iterable[Event], report: EmitReport) -> Iterator[list[tuple[Event, Arrival]]]:

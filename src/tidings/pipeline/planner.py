@@ -25,6 +25,7 @@ from tidings.store.deliveries import NewDelivery
 from tidings.store.events import NewEvent, Progress, StoredEvent
 
 BATCH = 200
+_URGENT_BATCH = 50
 # Deliveries in one commit. A larger audience takes turns with other events, so it cannot hold them up.
 _PAGE = 1000
 # Each half-planned audience remembers whom it has reached, so only a few may take turns.
@@ -68,14 +69,16 @@ class Planning:
     def step(self) -> Millis | None:
         """Takes due events and plans a page. Returns when there is next something to do, if that is known."""
         now = self._runtime.now()
-        next_due = self._take_due(now) if all(job.started for job in self._jobs) else None
+        next_due = self._take_due(now)
         if not self._jobs:
             return next_due
         self.advance()
         return now
 
     def begin(self, connection: Connection, seqs: Collection[int]) -> None:
-        """Adds those of the events that are still to be planned."""
+        """Adds those of the events that are still to be planned, ahead of what it has."""
+        if not seqs:
+            return
         mine = {job.stored.seq for job in self._jobs}
         pending = events.load(connection, set(seqs) - mine, "pending")
         stale = cases.moved_on(connection, [stored.seq for stored in pending if stored.source == REMINDER_SOURCE])
@@ -108,20 +111,28 @@ class Planning:
     def _take_due(self, now: Millis) -> Millis | None:
         with self._runtime.database.read() as connection:
             waiting = events.waiting(connection, now)
-        due = [tenant for tenant, due_at in waiting.items() if due_at <= now]
-        if not due:
+            due = [tenant for tenant, due_at in waiting.items() if due_at <= now]
+            urgent = bool(due) and len(self._jobs) < 2 * BATCH and events.any_urgent(connection, now)
+        if not all(job.started for job in self._jobs):
+            due = []
+        if not (due or urgent):
             return min(waiting.values(), default=None)
-        # Tenants share each batch, so that one tenant's flood does not hold up the others.
-        self._turn += 1
-        start = self._turn % len(due)
-        served = (due[start:] + due[:start])[:BATCH]
         until = hold_until(self._runtime)
         with self._runtime.database.write() as connection:
-            share = BATCH // len(served)
-            self.begin(
-                connection, [seq for tenant in served for seq in events.hold(connection, tenant, share, now, until)]
-            )
+            first = events.hold(connection, None, _URGENT_BATCH, now, until) if urgent else []
+            shares = self._shares(due)
+            self.begin(connection, [seq for one in shares for seq in events.hold(connection, *one, now, until)])
+            self.begin(connection, first)
         return now
+
+    def _shares(self, tenants: list[str]) -> list[tuple[str, int]]:
+        """Tenants share each batch, so that one tenant's flood does not hold up the others."""
+        if not tenants:
+            return []
+        self._turn += 1
+        start = self._turn % len(tenants)
+        served = (tenants[start:] + tenants[:start])[:BATCH]
+        return [(tenant, BATCH // len(served)) for tenant in served]
 
     def _fill(self, page: _Page, job: Job) -> bool:
         """Adds the job's next deliveries, and says whether it has ended."""

@@ -14,7 +14,7 @@ from tidings.planning.direct import plan_direct
 from tidings.planning.refusal import Refusal
 from tidings.planning.render import Renderer
 from tidings.planning.request import Adjust, Link, Request, sample_link
-from tidings.planning.route import Router
+from tidings.planning.route import Routable, Router
 from tidings.planning.run import Run
 from tidings.planning.timing import Schedule
 from tidings.rules.schema import RulesDocument
@@ -27,6 +27,11 @@ class Planner:
         self.rules = rules
         self._router = Router(rules or RulesDocument())
         self._renderer = Renderer(rules or RulesDocument())
+        self._has_urgent = rules is not None and any(rule.priority is Priority.URGENT for rule in rules.rules)
+
+    def is_urgent(self, event: Routable) -> bool:
+        """Whether the event meets an urgent rule, whatever its `if` may say. It is quick enough to ask at intake."""
+        return self._has_urgent and any(one.rule.priority is Priority.URGENT for one in self._router.matching(event))
 
     def plan(
         self,

@@ -3,12 +3,25 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Protocol
 
-from tidings.model.events import Event
 from tidings.rules.liquid import TemplateError, parse_condition, parse_template
 from tidings.rules.schema import LINK_KEY, Rule, RulesDocument
 
 _PEOPLE = frozenset({"actor", "participants"})
+
+
+class Routable(Protocol):
+    """An event, or the row that stores one."""
+
+    @property
+    def workflow(self) -> str | None: ...
+    @property
+    def action(self) -> str: ...
+    @property
+    def from_state(self) -> str | None: ...
+    @property
+    def to_state(self) -> str | None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,12 +60,12 @@ class Router:
     def named(self, rule_id: str) -> list[Route]:
         return [self._by_id[rule_id]] if rule_id in self._by_id else []
 
-    def matching(self, event: Event) -> list[Route]:
+    def matching(self, event: Routable) -> list[Route]:
         candidates = [*self._by_action.get(event.action.casefold(), ()), *self._by_action.get(None, ())]
         return sorted((route for route in candidates if _matches(route.rule, event)), key=lambda route: route.position)
 
 
-def _matches(rule: Rule, event: Event) -> bool:
+def _matches(rule: Rule, event: Routable) -> bool:
     return (
         _agrees(rule.when.workflow, event.workflow)
         and _agrees(rule.when.to_state, event.to_state)

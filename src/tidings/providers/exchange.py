@@ -15,6 +15,7 @@ from tidings.model.outcomes import Outcome, Result
 from tidings.model.time import Millis, to_datetime
 
 LONGEST_RETRY_AFTER = timedelta(hours=24)
+MAX_REPLY_BYTES = 1024 * 1024
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _NOT_IN_A_HEADER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
@@ -75,6 +76,7 @@ class HttpRequest:
     query: Mapping[str, str] | None = field(default=None, repr=False)
     # False: a 2xx says all, so it stands even if the rest of the reply is too long or never comes.
     needs_reply_body: bool = True
+    reply_limit: int = MAX_REPLY_BYTES
 
     @classmethod
     def json(cls, url: str, value: Any, headers: Mapping[str, str] | None = None, method: str = "POST") -> Self:

@@ -20,7 +20,6 @@ from tidings.providers.base import Resolver
 from tidings.providers.egress import EgressRefused, Guard, vet_url, vetted_addresses
 from tidings.providers.exchange import HttpReply, HttpRequest, SendFailure, header_fault
 
-MAX_REPLY_BYTES = 1024 * 1024
 # Many servers drop an idle connection after five seconds, and a request that meets the drop is an unknown outcome.
 _KEEP_ALIVE_SECONDS = 4
 
@@ -86,20 +85,20 @@ class Transport:
         attempt = _Attempt(self._checked_url(request, guard), guard)
         token = _attempt.set(attempt)
         response = None
-        body = bytearray()
+        body, limit = bytearray(), request.reply_limit
         try:
             async with asyncio.timeout(seconds):
                 response = await self._session(guard).request(
                     request.method,
                     attempt.url,
                     headers=request.headers,
-                    data=request.body,
+                    data=None if request.body is None else aiohttp.BytesPayload(request.body),
                     allow_redirects=False,
                     ssl=self._tls_context() if attempt.url.scheme == "https" else True,
                 )
-                while len(body) <= MAX_REPLY_BYTES and (chunk := await response.content.readany()):
+                while len(body) <= limit and (chunk := await response.content.readany()):
                     body += chunk
-            cut_short = "the reply was longer than 1 MiB" if len(body) > MAX_REPLY_BYTES else None
+            cut_short = f"the reply was longer than {limit // 2**20} MiB" if len(body) > limit else None
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, EgressRefused) as error:
             if response is None:
                 raise SendFailure(_after_writing(error) if attempt.connected else _before_writing(error)) from None
@@ -108,7 +107,7 @@ class Transport:
             _attempt.reset(token)
             if response is not None:
                 response.release()
-        reply = HttpReply(response.status, response.headers, bytes(body[:MAX_REPLY_BYTES]), self._clock.now())
+        reply = HttpReply(response.status, response.headers, bytes(body[:limit]), self._clock.now())
         if cut_short and reply.ok and request.needs_reply_body:
             raise SendFailure(Outcome(Result.UNKNOWN, cut_short))
         return reply

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from tidings.model.privacy import mask
 from tidings.model.time import Millis
@@ -29,3 +29,7 @@ def entries(connection: Connection, tenant: str, *, limit: int = 100, offset: in
     """Of the tenant and its children, newest first."""
     query = select(audit).where(within(audit.c.tenant, tenant)).order_by(audit.c.id.desc())
     return [AuditEntry(*row) for row in connection.execute(query.limit(limit).offset(offset))]
+
+
+def count(connection: Connection, tenant: str) -> int:
+    return connection.scalar(select(func.count()).select_from(audit).where(within(audit.c.tenant, tenant))) or 0

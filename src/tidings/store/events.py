@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic_core import PydanticSerializationError
 from sqlalchemy import Connection, select, text
 
+from tidings.model.deliveries import Priority
 from tidings.model.errors import InvalidInput
 from tidings.model.events import MAX_EVENT_BYTES, DirectEvent, Event
 from tidings.model.time import Millis, to_datetime, to_millis
@@ -46,6 +47,7 @@ class NewEvent(NamedTuple):
     derivation: str | None = None
     reason: str | None = None
     story: str | None = None
+    urgent: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,6 +128,7 @@ def encode(event: Event, now: Millis) -> NewEvent:
         body=body,
         people=people_json,
         due_at=now,
+        urgent=isinstance(event, DirectEvent) and any(one.priority is Priority.URGENT for one in event.messages),
     )
 
 
@@ -187,12 +190,26 @@ def waiting(connection: Connection, now: Millis) -> dict[str, Millis]:
     return {tenant: due for tenant, due in connection.execute(_WAITING, {"now": now}) if due is not None}
 
 
-def hold(connection: Connection, tenant: str, limit: int, now: Millis, until: Millis) -> list[int]:
-    """Takes due events to plan. A hold only spares others the work: planning twice stores nothing twice."""
-    due = (
-        "SELECT seq FROM tidings_events WHERE state = 'pending' AND tenant = :tenant AND due_at <= :now"
+def _due(which: str) -> str:
+    return (
+        f"SELECT seq FROM tidings_events WHERE state = 'pending' AND {which} AND due_at <= :now"
         " AND held_until <= :now ORDER BY due_at, seq LIMIT :limit"
     )
+
+
+_FIRST_URGENT = text(_due("urgent"))
+
+
+def any_urgent(connection: Connection, now: Millis) -> bool:
+    return connection.scalar(_FIRST_URGENT, {"now": now, "limit": 1}) is not None
+
+
+def hold(connection: Connection, tenant: str | None, limit: int, now: Millis, until: Millis) -> list[int]:
+    """Takes a tenant's due events to plan or, for None, anyone's urgent ones.
+
+    A hold only spares others the work: planning twice stores nothing twice.
+    """
+    due = _due("urgent" if tenant is None else "tenant = :tenant")
     statement = text(
         f"UPDATE tidings_events SET held_until = :until WHERE {bulk.first_unlocked(connection, 'seq', due)}"
         " RETURNING seq"

@@ -60,11 +60,14 @@ events = Table(
     _counter("failures"),
     # Something of this event ends when its case moves on.
     _flag("watched"),
+    # It met an urgent rule when it came, so it is planned ahead of any backlog.
+    _flag("urgent"),
     Column("reason", Text),
     Column("story", Text),
     Index("tidings_events_identity", "tenant", "source", "id", unique=True),
     Index("tidings_events_case", "tenant", "reference"),
     _partial("tidings_events_pending", "tenant", "due_at", "seq", where="state = 'pending'"),
+    _partial("tidings_events_urgent", "due_at", "seq", where="state = 'pending' AND urgent"),
     _partial("tidings_events_held", "held_until", where="held_until > 0"),
     _partial("tidings_events_watched", "tenant", "reference", where="watched"),
     _partial("tidings_events_kept", "accepted_at", where="body IS NOT NULL"),

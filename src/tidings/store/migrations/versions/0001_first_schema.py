@@ -156,6 +156,7 @@ def upgrade() -> None:
         sa.Column("held_until", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
         sa.Column("failures", sa.Integer(), server_default=sa.text("0"), nullable=False),
         sa.Column("watched", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.Column("urgent", sa.Boolean(), server_default=sa.text("false"), nullable=False),
         sa.Column("reason", sa.Text(), nullable=True),
         sa.Column("story", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("seq"),
@@ -166,6 +167,7 @@ def upgrade() -> None:
     partial_index("tidings_events_kept", "tidings_events", ["accepted_at"], "body IS NOT NULL")
     partial_index("tidings_events_pending", "tidings_events", ["tenant", "due_at", "seq"], "state = 'pending'")
     partial_index("tidings_events_unsent", "tidings_events", ["reason", "tenant"], "reason IS NOT NULL")
+    partial_index("tidings_events_urgent", "tidings_events", ["due_at", "seq"], "state = 'pending' AND urgent")
     partial_index("tidings_events_watched", "tidings_events", ["tenant", "reference"], "watched")
     op.create_table(
         "tidings_flow",
