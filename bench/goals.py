@@ -1,0 +1,81 @@
+"""What is measured, and what it is held against."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from bench import celery_peer, draining, history, pgqueuer_peer, serving
+
+Measure = Callable[[], float | Mapping[str, float]]
+
+# By group, in the order of a round. Rates are in messages or events a second.
+MEASURES: dict[str, dict[str, Measure]] = {
+    "queues": {
+        "Tidings, SQLite, 0 ms": draining.in_one_process,
+        "PGQueuer, 1 worker, 0 ms": partial(pgqueuer_peer.rate, 0, 1),
+        "Celery, 0 ms": partial(celery_peer.rate, 0),
+        "Tidings, SQLite, 0 ms, default concurrency": partial(draining.in_one_process, concurrency=64),
+        "Tidings, SQLite, one person an event": partial(draining.in_one_process, action="ONE"),
+        "Tidings, SQLite, 100 ms": partial(draining.in_one_process, 100),
+        "PGQueuer, 1 worker, 100 ms": partial(pgqueuer_peer.rate, 100, 1),
+        "Celery, 100 ms": partial(celery_peer.rate, 100),
+        "Tidings, PostgreSQL, 2 workers": draining.with_two_workers,
+        "PGQueuer, 2 workers": partial(pgqueuer_peer.rate, 0, 2),
+    },
+    "intake": {
+        "Intake, batches of 100": partial(serving.intake_rate, 100),
+        "Celery, enqueue": celery_peer.enqueue_rate,
+        "Intake, singly": partial(serving.intake_rate, 1),
+    },
+    "latency": {"202 to sink, p99, ms": serving.latency_p99, "Urgent behind 100,000, ms": serving.urgent_wait},
+    "role": {
+        "Role of 20,000": partial(serving.one_large_role, 20_000),
+        "Role of 200,000": partial(serving.one_large_role, 200_000),
+    },
+    "history": {f"History, {store}": partial(history.compare, store) for store in ("SQLite", "PostgreSQL")},
+    "idle": {"Idle": serving.idle},
+}
+# These take minutes, and take their own turns within.
+ONCE = {"history"}
+
+
+@dataclass(frozen=True)
+class Goal:
+    """With `per`, it is about the ratio of two medians."""
+
+    figure: str
+    per: str | None = None
+    at_least: float = 0
+    at_most: float = float("inf")
+
+    def __str__(self) -> str:
+        return f"at least {self.at_least:g}" if self.at_least else f"at most {self.at_most:g}"
+
+
+GOALS = [
+    Goal("Tidings, SQLite, 0 ms", per="PGQueuer, 1 worker, 0 ms", at_least=1),
+    Goal("Tidings, SQLite, 0 ms", per="Celery, 0 ms", at_least=4),
+    Goal("Tidings, SQLite, 100 ms", per="PGQueuer, 1 worker, 100 ms", at_least=1),
+    Goal("Tidings, SQLite, 100 ms", per="Celery, 100 ms", at_least=4),
+    Goal("Tidings, PostgreSQL, 2 workers", per="PGQueuer, 2 workers", at_least=1),
+    Goal("Tidings, SQLite, one person an event", per="Celery, 0 ms", at_least=2),
+    Goal("Intake, batches of 100", per="Celery, enqueue", at_least=3),
+    Goal("Intake, singly", per="Celery, enqueue", at_least=1),
+    Goal("202 to sink, p99, ms", at_most=100),
+    Goal("Urgent behind 100,000, ms", at_most=1000),
+    Goal("Role of 200,000: first message, ms", at_most=2000),
+    Goal("Role of 200,000: MB", at_most=300),
+    Goal("Role of 200,000: seconds", per="Role of 20,000: seconds", at_most=12),
+    *(
+        goal
+        for store in ("SQLite", "PostgreSQL")
+        for goal in (
+            Goal(f"History, {store}: finished / empty", at_least=0.8),
+            Goal(f"History, {store}: waiting / empty", at_least=0.8),
+            Goal(f"History, {store}: first page, ms", at_most=100),
+            Goal(f"History, {store}: why, ms", at_most=100),
+        )
+    ),
+    Goal("Idle: MB", at_most=150),
+    Goal("Idle: % of a core", at_most=1),
+]
