@@ -124,7 +124,7 @@ class FakeMdms:
         self._landing = []
         self._lock = threading.RLock()
         self._sink = HttpSink(self.respond)
-        self.url, self.requests = self._sink.url, self._sink.requests
+        self.url, self.requests, self.answer = self._sink.url, self._sink.requests, self._sink.answer
 
     def __enter__(self):
         self._sink.__enter__()
@@ -266,7 +266,9 @@ class FakeMdms:
     def _search_workflows(self, request):
         names = request.query["businessServices"].split(",")
         for tenant in _levels(request.query["tenantId"]):
-            if found := [one for one in self.workflows if one["tenantId"] == tenant and one["businessService"] in names]:
+            if found := [
+                one for one in self.workflows if one["tenantId"] == tenant and one["businessService"] in names
+            ]:
                 break
         return Reply(200, {"BusinessServices": found})
 

@@ -15,6 +15,7 @@ from tidings.settings.digit import ServiceName
 
 _MODULE = "RAINMAKER-PGR"
 _FIRST_PAUSE_SECONDS = 0.02
+_MOST_STALE_PAGES = 20
 
 
 def schema_code(master: str) -> str:
@@ -72,15 +73,17 @@ class Mdms:
     def _records_of(self, master: str) -> list[Record]:
         criteria = {"tenantId": self.tenant, "schemaCode": schema_code(master), "limit": self.client.settings.page_size}
         found: dict[str, Record] = {}
-        offset, level = 0, None
+        offset, stale_pages, level = 0, 0, None
         while True:
             page = self._list("mdms", "/v2/_search", {"MdmsCriteria": criteria | {"offset": offset}}, "mdms")
             records = [Record(master, stored) for stored in page]
             # Past the end of a city's rows, the search goes on to its state's.
             if not records or records[0].tenant != (level := level or records[0].tenant):
                 return list(reversed(found.values()))
-            if all(record.uid in found for record in records):
-                raise Unavailable(f"MDMS gave the same page of {master} twice, so rows may be missing")
+            # A row that lands meanwhile pushes the others down, so a page may well hold nothing new.
+            stale_pages += all(record.uid in found for record in records)
+            if stale_pages > _MOST_STALE_PAGES:
+                raise Unavailable(f"MDMS keeps giving the same rows of {master}, so others may be missing")
             found |= {record.uid: record for record in records}
             offset += len(records)
 

@@ -48,12 +48,12 @@ def client_of(runtime: Runtime) -> "closing[DigitClient]":
 
 def pull(runtime: Runtime, tenant: str, author: str = ORIGIN, *, dry_run: bool = False) -> Pulled:
     """Stores what DIGIT holds, if it differs. A read that fails, is empty or has errors raises and stores nothing."""
-    before, state = rules.standing(runtime, tenant), pull_state(runtime, tenant)
+    before = rules.standing(runtime, tenant)
     try:
+        _require_no_writer(runtime, tenant)
         with client_of(runtime) as client:
             snapshot = Snapshot.read(Mdms(client, tenant))
-        if max(state.writing_until, pull_state(runtime, tenant).writing_until) > runtime.now():
-            raise Conflict(f"a save of {tenant} is being written to MDMS; pull again in a moment")
+        state = _require_no_writer(runtime, tenant)
         _require_whole(snapshot, state, tenant)
         translation = snapshot.checked(_kept(runtime, tenant, state))
     except TidingsError as fault:
@@ -70,6 +70,13 @@ def pull(runtime: Runtime, tenant: str, author: str = ORIGIN, *, dry_run: bool =
     found = [Problem(f"{each.message} [{each.code}]", each.where) for each in translation.findings()]
     changes = describe_changes(before.effective, document)
     return Pulled(number, number != before.number, document.mode, changes, [*translation.warnings, *found])
+
+
+def _require_no_writer(runtime: Runtime, tenant: str) -> PullState:
+    state = pull_state(runtime, tenant)
+    if state.writing_until > runtime.now():
+        raise Conflict(f"a save of {tenant} is being written to MDMS; pull again in a moment")
+    return state
 
 
 def _require_whole(snapshot: Snapshot, state: PullState, tenant: str) -> None:

@@ -12,7 +12,9 @@ from tidings.digit.mdms import Mdms
 from tidings.digit.pull_state import changing
 from tidings.digit.pulling import client_of
 from tidings.digit.rows import RowKey
+from tidings.digit.seeding import create_schemas
 from tidings.digit.snapshot import Snapshot
+from tidings.digit.wording import text_as_html
 from tidings.model.errors import Conflict, InvalidInput, Problem, Unavailable
 from tidings.pipeline import rules
 from tidings.pipeline.runtime import Runtime
@@ -85,6 +87,9 @@ def _write_through(runtime: Runtime, mdms: Mdms, current: RulesDocument, edited:
         raise InvalidInput(f"{lost[0]} would not be pulled back; add its workflow to digit.pull.business_services")
     with changing(runtime, mdms.tenant) as state:
         state.unfinished = [rule.model_dump(mode="json", by_alias=True, exclude_unset=True) for rule in new.rules]
+    # Older installations lack the master of WhatsApp approvals.
+    if unused := {change.record.master for change in changes} - {record.master for record in live.records}:
+        create_schemas(mdms, unused - mdms.schemas().keys())
     # `write` reads each changed row back, so MDMS then holds what is expected.
     write(mdms, changes)
     return _with_sms_approvals(expected, new)
@@ -105,7 +110,7 @@ def _with_plain_edits(current: RulesDocument, edited: RulesDocument) -> RulesDoc
             before = current.templates.get(name, {}).get(locale)
             old, new = before and before.overrides.get("email"), text.overrides.get("email")
             if old and new and new.html and new.html == old.html and new.body and new.body != old.body:
-                if old.html != old.body:
+                if old.html not in (old.body, text_as_html(old.body or "")):
                     message = "MDMS holds only the HTML of an email. Change that too, or remove it."
                     raise InvalidInput(message, f"template {name} ({locale})")
                 written["templates"][name][locale]["email"] = new.model_dump(exclude={"html"}, exclude_unset=True)

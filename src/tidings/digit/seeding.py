@@ -1,6 +1,6 @@
 """Putting a policy into DIGIT: the workflow, then the schemas, then the rows. All is checked before the first write."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -67,15 +67,19 @@ def seed(mdms: Mdms, seeding: Seeding) -> None:
         mdms.create_workflow(definition)
     names = [definition["businessService"] for definition in seeding.workflows]
     _await(mdms, "workflow-v2 accepted the workflow", lambda: len(mdms.workflows(names)) == len(names))
-    for master in seeding.schemas:
-        mdms.create_schema(master, definition_of(master))
-    _await(mdms, "MDMS accepted the schemas", lambda: not seeding.schemas or mdms.schemas().keys() == MASTERS.keys())
+    create_schemas(mdms, seeding.schemas)
     write(mdms, seeding.changes)
+
+
+def create_schemas(mdms: Mdms, masters: Collection[str]) -> None:
+    for master in masters:
+        mdms.create_schema(master, definition_of(master))
+    _await(mdms, "MDMS accepted a schema", lambda: not masters or mdms.schemas().keys() >= set(masters))
 
 
 def _await(mdms: Mdms, what: str, has_landed: Callable[[], bool]) -> None:
     if not any(has_landed() for _ in mdms.looks()):
-        raise Unavailable(f"{what} but did not store it in time. Check that DIGIT's persister runs, then seed again.")
+        raise Unavailable(f"{what} but did not store it in time. Check that DIGIT's persister runs, then try again.")
 
 
 def _plan_workflows(seeding: Seeding, mdms: Mdms, policy: Policy, live: list[Service]) -> None:

@@ -74,7 +74,11 @@ def from_liquid(source: str, known: Mapping[str, str], *, as_html: bool = False)
         else:
             parts.append(part)
     text = "".join(parts)
-    return html.escape(text, quote=False).replace("\n", "<br>") if as_html else text
+    return text_as_html(text) if as_html else text
+
+
+def text_as_html(text: str) -> str:
+    return html.escape(text, quote=False).replace("\n", "<br>")
 
 
 def _as_digit(markup: str, known: Mapping[str, str]) -> str:
