@@ -7,7 +7,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import inspect, text
 
 from tidings import InvalidInput, Tidings, Unavailable
-from tidings.store import account_tables
+from tidings.store import account_tables, traffic  # noqa: F401 (it declares an index)
 from tidings.store.schema import VERSION_TABLE
 
 

@@ -28,11 +28,20 @@ def register(app: typer.Typer) -> None:
         app.command()(command)
 
 
-def demo(as_json: Json = False) -> None:
+def demo(
+    as_json: Json = False,
+    serve: Annotated[bool, typer.Option("--serve", help="Open the console on a week of the town's traffic.")] = False,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="For --serve. 0 is any free port.")] = 8000,
+) -> None:
     """Follow two complaints through a sample town. Needs no network, and leaves nothing behind."""
     from tidings.demo import town
 
     with town.temporary_folder() as folder:
+        if serve:
+            from tidings.demo import serving
+
+            serving.serve(folder, port)
+            return
         steps = town.play(folder)
         if as_json:
             for delivery, content in (message for step in steps for message in step.messages):

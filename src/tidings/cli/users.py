@@ -1,5 +1,136 @@
+"""`users`."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
 import typer
+
+from tidings.cli.common import Json, actor, opened, tenant_name
+from tidings.cli.output import note, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from tidings.pipeline.runtime import Runtime
+
+group = typer.Typer(help="Manage who may sign in to the console.", no_args_is_help=True)
+
+_LOCAL_URL = "http://127.0.0.1:8000"
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.add_typer(group, name="users")
+
+
+def _role(text: str) -> str:
+    from tidings.pipeline.accounts import USER_ROLES
+
+    if text.lower() not in USER_ROLES:
+        raise typer.BadParameter(f"choose from {', '.join(USER_ROLES)}")
+    return text.lower()
+
+
+def _tenant(text: str) -> str:
+    return text if text == "*" else tenant_name(text)
+
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="One word, or an email address.")]
+AnyTenant = Annotated[str | None, typer.Option("--tenant", parser=_tenant, metavar="NAME", help="By default, all.")]
+PasswordStdin = Annotated[bool, typer.Option("--password-stdin", help="Read the password from standard input.")]
+
+
+@group.command()
+def add(
+    name: Name,
+    role: Annotated[str, typer.Option("--role", parser=_role, metavar="ROLE", help="viewer, editor or admin.")],
+    tenant: Annotated[
+        str, typer.Option("--tenant", parser=_tenant, metavar="NAME", help="With its children; '*' is every tenant.")
+    ] = "default",
+    person: Annotated[str | None, typer.Option(metavar="ID", help="The person whose inbox the user reads.")] = None,
+    password_stdin: PasswordStdin = False,
+    json: Json = False,
+) -> None:
+    """Give a user a role. For a new user, print the link with which they choose a password."""
+    from tidings.pipeline import accounts, passwords
+    from tidings.store.accounts import Grant
+
+    password = _read_password() if password_stdin else None
+    with opened() as runtime:
+        is_new = accounts.grant(runtime, name, Grant(tenant, role, person), actor())
+        if password:
+            passwords.set_password(runtime, name, password, actor())
+        invited = is_new and not password and runtime.settings.console.sso is None
+        link = _new_link(runtime, name) if invited else None
+    name = accounts.user_name(name)
+    if json:
+        print_json({"name": name, "role": role, "tenant": tenant, "person": person, "link": link})
+        return
+    (note if link else say)(f"{name} is {role} in {'every tenant' if tenant == '*' else f'the tenant {tenant}'}.")
+    if link:
+        say(link)
+
+
+@group.command("list")
+def list_(tenant: AnyTenant = None, json: Json = False) -> None:
+    """List users, one line for each role."""
+    from tidings.model.time import to_iso
+    from tidings.pipeline import accounts
+
+    with opened() as runtime:
+        held = accounts.listing(runtime, tenant)
+    columns = ("name", "role", "tenant", "person", "signed_in_at")
+    rows = [
+        (user.name, one.role, one.tenant, one.person, user.signed_in_at and to_iso(user.signed_in_at // 1000 * 1000))
+        for user, one in held
+    ]
+    if json:
+        for row in rows:
+            print_json(dict(zip(columns, row, strict=True)))
+    else:
+        print_table(
+            (*columns[:-1], "signed in"), rows, empty="No users yet. Try `tidings users add NAME --role admin`."
+        )
+
+
+@group.command()
+def reset(name: Name, password_stdin: PasswordStdin = False, json: Json = False) -> None:
+    """Print a link with which the user chooses a new password, or set one."""
+    from tidings.pipeline import accounts, passwords
+
+    password = _read_password() if password_stdin else None
+    with opened() as runtime:
+        if password:
+            passwords.set_password(runtime, name, password, actor())
+        link = None if password else _new_link(runtime, name)
+    if json:
+        print_json({"name": accounts.user_name(name), "link": link})
+    else:
+        say(link or "The password is set, and the user is signed out everywhere.")
+
+
+@group.command()
+def remove(name: Name, tenant: AnyTenant = None, json: Json = False) -> None:
+    """Take away a user's role in one tenant, or remove the user. It holds from their next request."""
+    from tidings.pipeline import accounts
+
+    with opened() as runtime:
+        accounts.revoke(runtime, name, tenant, actor())
+    name = accounts.user_name(name)
+    if json:
+        print_json({"removed": name, "tenant": tenant})
+    else:
+        say(f"Removed {name}{f' from {tenant}' if tenant else ''}.")
+
+
+def _read_password() -> str:
+    from tidings.pipeline.passwords import checked
+
+    return checked(sys.stdin.readline().rstrip("\r\n"))
+
+
+def _new_link(runtime: "Runtime", name: str) -> str:
+    from tidings.console.door import invitation_link
+    from tidings.pipeline import passwords
+
+    token, public_url = passwords.new_link(runtime, name, actor()), runtime.settings.public_url
+    advice = "" if public_url else " If `tidings serve` listens elsewhere, change its host and port."
+    note(f"The link sets a password. It works once, for {passwords.LINK_LIFE.days} days.{advice}")
+    return invitation_link(public_url or _LOCAL_URL, token)

@@ -90,6 +90,10 @@ def change_password(member: AnyMember) -> Response:
     return let_in(member, user, message="Your password is changed, and you are signed out everywhere else.")
 
 
+def invitation_link(base_url: str, token: str) -> str:
+    return f"{base_url}{CONSOLE}/welcome?token={token}"
+
+
 def let_in(guest: Guest, user: User, wanted: str = "", message: str = "") -> Response:
     """Under a new token, so that none planted before is worth anything. It leads only to a page of the console."""
     sign_in.end_session(guest.runtime, guest.token)

@@ -10,7 +10,7 @@ from starlette.datastructures import FormData
 from tidings.api import problems
 from tidings.api.context import OPEN
 from tidings.api.problems import Refusal
-from tidings.console import configure, door, overview
+from tidings.console import access, configure, door, inbox, log, overview, people, providers, remedies, sso
 from tidings.console.guards import AnyGuest
 from tidings.console.rendering import static_files
 from tidings.console.visit import CONSOLE, Guest
@@ -18,7 +18,7 @@ from tidings.model.errors import NotFound
 from tidings.pipeline import passwords
 from tidings.pipeline.runtime import Runtime
 
-_PAGES = (door, overview, configure)
+_PAGES = (door, sso, overview, configure, log, remedies, providers, people, inbox, access)
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _TITLES = {401: "Signed out", 403: "Not allowed", 404: "Not found", 413: "Too large", 503: "Not available just now"}
 
@@ -35,10 +35,6 @@ def first_run_link(runtime: Runtime, base_url: str) -> str | None:
     """The link that creates the first administrator, or None if there are users."""
     token = passwords.first_run_token(runtime)
     return token and f"{base_url}{CONSOLE}/setup?token={token}"
-
-
-def invitation_link(base_url: str, token: str) -> str:
-    return f"{base_url}{CONSOLE}/welcome?token={token}"
 
 
 @_outside.get("/")

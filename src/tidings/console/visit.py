@@ -57,6 +57,12 @@ class Guest:
     def client(self) -> str:
         return self.request.client.host if self.request.client else ""
 
+    @property
+    def base_url(self) -> str:
+        """For links that leave the page."""
+        here = self.request.url
+        return self.runtime.settings.public_url or f"{here.scheme}://{here.netloc}"
+
     def text(self, name: str) -> str:
         """A posted field as it was typed. Browsers send a line break as CR LF."""
         value = self.form.get(name)

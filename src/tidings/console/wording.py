@@ -1,7 +1,7 @@
 """How values read on a page. Each function in `FILTERS` is a filter of the templates."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any
 
@@ -27,6 +27,10 @@ def channel_name(channel: str) -> str:
     return _CHANNELS.get(channel) or channel.capitalize()
 
 
+def channel_choices(channels: Iterable[str]) -> list[tuple[str, str]]:
+    return [(channel, channel_name(channel)) for channel in channels]
+
+
 def status_tone(status: Status) -> str:
     return _TONES.get(status, "plain")
 
@@ -44,6 +48,10 @@ def span(seconds: int) -> str:
         if seconds >= 2 * size:
             return counted(seconds // size, unit)
     return counted(seconds, "second")
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ").capitalize()
 
 
 def sentence(text: object) -> str:
@@ -64,6 +72,10 @@ def iso(moment: datetime | Millis) -> str:
     return as_datetime(moment).isoformat(timespec="seconds")
 
 
-FILTERS: dict[str, Callable[..., Any]] = {
-    function.__name__: function for function in (channel_name, status_tone, number, counted, span, sentence, ticks, iso)
-}
+def in_field(moment: datetime) -> str:
+    """As a browser's field for a date and time writes it."""
+    return f"{moment:%Y-%m-%dT%H:%M}"
+
+
+_FUNCTIONS = (channel_name, channel_choices, status_tone, number, counted, span, words, sentence, ticks, iso, in_field)
+FILTERS: dict[str, Callable[..., Any]] = {function.__name__: function for function in _FUNCTIONS}

@@ -5,6 +5,8 @@ Where a function takes `by`, that is the user who acts, or None for the operator
 
 import re
 import unicodedata
+from collections.abc import Sequence
+from dataclasses import replace
 
 from sqlalchemy import Connection
 
@@ -76,6 +78,12 @@ def listing(runtime: Runtime, tenant: str | None = None, by: User | None = None)
     ]
 
 
+def administers_all(runtime: Runtime, user: User, names: Sequence[str]) -> bool:
+    """Of the named tenants or, if none is named, of all that the store knows."""
+    with runtime.database.read() as connection:
+        return all(_administers(user, name) for name in names or tenants.known(connection) - {EVERY_TENANT})
+
+
 def is_in_charge_of(by: User | None, user: User) -> bool:
     """Whoever can set a user's password gains all of that user's roles, so must have them already."""
     return all(_administers(by, grant.tenant) for grant in user.grants)
@@ -111,11 +119,12 @@ def revoke(runtime: Runtime, name: str, tenant: str | None, actor: str, by: User
         lost = [held for held in user.grants if tenant in (None, held.tenant) and _administers(by, held.tenant)]
         if not lost:
             raise NotFound(f"the user holds no role in {tenant}")
-        if by and by.id == user.id:
+        rest = replace(user, grants=tuple(held for held in user.grants if held not in lost))
+        if by and by.id == user.id and not is_in_charge_of(rest, user):
             raise Conflict("you cannot remove your own role; ask another administrator")
         for held in lost:
             accounts.drop_grant(connection, user.id, held.tenant)
-        if len(lost) == len(user.grants):
+        if not rest.grants:
             accounts.remove(connection, user.id)
         record(runtime, connection, lost, actor, "users.revoke", actor_of(user))
 

@@ -30,11 +30,15 @@ _hasher = PasswordHasher()
 _hashing = threading.Semaphore(2)
 
 
-def hashed(password: str) -> str:
+def checked(password: str) -> str:
     if not SHORTEST <= len(password) <= _LONGEST:
         raise InvalidInput(f"a password must have between {SHORTEST} and {_LONGEST:,} characters")
+    return password
+
+
+def hashed(password: str) -> str:
     with _hashing:
-        return _hasher.hash(_bytes(password))
+        return _hasher.hash(_bytes(checked(password)))
 
 
 def matches(user: User | None, password: str) -> bool:

@@ -42,3 +42,11 @@ def upgrade() -> None:
         sa.Column("tries", sa.Integer(), nullable=False),
         sa.Column("until", sa.BigInteger(), nullable=False),
     )
+    ended = sa.text("status NOT IN ('queued', 'sending')")
+    op.create_index(
+        "tidings_deliveries_ended",
+        "tidings_deliveries",
+        ["status", "channel", "tenant", "created_at", "id", "reason"],
+        sqlite_where=ended,
+        postgresql_where=ended,
+    )

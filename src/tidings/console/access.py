@@ -1,0 +1,108 @@
+"""Users, keys and the audit trail."""
+
+from typing import Any
+
+from fastapi import Response
+
+from tidings.console import filters
+from tidings.console.door import invitation_link
+from tidings.console.guards import Administering, tenant_router
+from tidings.console.visit import Visit
+from tidings.model.errors import TidingsError
+from tidings.pipeline import access, accounts, passwords
+from tidings.pipeline.access import Role
+from tidings.pipeline.accounts import EVERY_TENANT
+from tidings.store import audit
+from tidings.store.accounts import Grant
+
+router = tenant_router("access")
+
+
+@router.get("")
+def users(visit: Administering) -> Response:
+    return visit.page("users.html", **_users(visit))
+
+
+@router.post("/users")
+def grant(visit: Administering) -> Response:
+    name = visit.field("name")
+    wanted = Grant(visit.field("of") or visit.tenant, visit.field("role"), visit.field("person") or None)
+    try:
+        is_new = accounts.grant(visit.runtime, name, wanted, visit.actor, visit.user)
+    except TidingsError as error:
+        return visit.refused(error, "users.html", **_users(visit, typed=True))
+    if is_new and visit.runtime.settings.console.sso is None:
+        return invite(visit)
+    return visit.redirect(visit.url("inbox" if visit.field("own_inbox") else "access"), "Saved.")
+
+
+@router.post("/users/link")
+def invite(visit: Administering) -> Response:
+    """The link is in this reply alone: in no cookie, and in no address."""
+    name = accounts.user_name(visit.field("name"))
+    token = passwords.new_link(visit.runtime, name, visit.actor, visit.user)
+    invitation = (name, invitation_link(visit.base_url, token))
+    return visit.page("users.html", **_users(visit) | {"invitation": invitation})
+
+
+@router.post("/users/revoke")
+def revoke(visit: Administering) -> Response:
+    accounts.revoke(visit.runtime, visit.field("name"), visit.field("tenant"), visit.actor, visit.user)
+    return visit.redirect(visit.url("access"), "The role is removed.")
+
+
+@router.get("/keys")
+def keys(visit: Administering) -> Response:
+    return visit.page("keys.html", **_keys(visit))
+
+
+@router.post("/keys")
+def create_key(visit: Administering) -> Response:
+    try:
+        role = filters.word(Role, visit.field("role"), "role")
+        key = access.create_key(visit.runtime, visit.tenant, visit.field("name"), role, visit.actor)
+    except TidingsError as error:
+        return visit.refused(error, "keys.html", **_keys(visit))
+    return visit.page("keys.html", **_keys(visit) | {"new_key": key})
+
+
+@router.post("/keys/revoke")
+def revoke_key(visit: Administering) -> Response:
+    tenant = visit.caller.within(visit.field("tenant")).tenant
+    access.revoke_key(visit.runtime, tenant, visit.field("name"), visit.actor)
+    return visit.redirect(visit.url("access/keys"), "The key is revoked.")
+
+
+@router.get("/audit")
+def audit_trail(visit: Administering) -> Response:
+    everywhere = accounts.role_in(visit.user, EVERY_TENANT) == Role.ADMIN
+    tenant = EVERY_TENANT if everywhere and visit.query("of") == EVERY_TENANT else visit.tenant
+    with visit.runtime.database.read() as connection:
+        entries = audit.entries(connection, tenant, limit=filters.PAGE_SIZE + 1, offset=filters.offset_of(visit))
+    return visit.page(
+        "audit.html",
+        entries=entries[: filters.PAGE_SIZE],
+        neighbours=filters.neighbours(visit, len(entries) > filters.PAGE_SIZE),
+        everywhere=everywhere,
+        of_installation=tenant == EVERY_TENANT,
+    )
+
+
+def _users(visit: Visit, *, typed: bool = False) -> dict[str, Any]:
+    places = [(name, name) for name in sorted({visit.tenant, *visit.tenants}) if visit.caller.reaches(name)]
+    if accounts.role_in(visit.user, EVERY_TENANT) == Role.ADMIN:
+        places.append((EVERY_TENANT, "Every tenant"))
+    held = accounts.listing(visit.runtime, visit.tenant, visit.user)
+    read = visit.field if typed else visit.query
+    return {
+        "rows": [(user, one, accounts.is_in_charge_of(visit.user, user)) for user, one in held],
+        "roles": accounts.USER_ROLES,
+        "places": places,
+        "typed": {name: read(name) for name in ("name", "role", "of", "person")},
+        "invitation": None,
+        "link_days": passwords.LINK_LIFE.days,
+    }
+
+
+def _keys(visit: Visit) -> dict[str, Any]:
+    return {"keys": access.list_keys(visit.runtime, visit.tenant)[::-1], "roles": list(Role), "new_key": None}

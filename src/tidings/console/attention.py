@@ -1,0 +1,100 @@
+"""What an administrator should look at, each with the page on which it is mended."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from weakref import WeakKeyDictionary
+
+from tidings.console.visit import Tone, Visit
+from tidings.console.wording import counted, in_field, span
+from tidings.model.deliveries import Status
+from tidings.model.reasons import Reason
+from tidings.pipeline.configuration import Configuration
+from tidings.pipeline.status import ProviderStatus, StatusReport
+from tidings.rules.checker import Finding, check
+from tidings.store import traffic
+from tidings.store.filters import Selection
+
+# Nobody can mend every dead letter, and a warning that never ends is soon ignored.
+_LATELY = timedelta(days=7)
+_WORST_FIRST = ("bad", "warn", "info")
+# Checking a large document is slow, and its findings hold for as long as the configuration does.
+_findings: WeakKeyDictionary[Configuration, dict[str, list[Finding]]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, slots=True)
+class Concern:
+    tone: Tone
+    title: str
+    detail: str
+    link: str
+
+
+def concerns(visit: Visit, status: StatusReport) -> list[Concern]:
+    found = [*_of_messages(visit, status), *_of_events(visit), *_of_rules(visit)]
+    found += [concern for provider in status.providers for concern in _of_provider(visit, provider)]
+    for warning in (warning for run in visit.runtime.status_checks for warning in run(visit.tenant)):
+        found.append(Concern("warn", "An integration needs a look", warning, visit.url("providers")))
+    return sorted(found, key=lambda concern: _WORST_FIRST.index(concern.tone))
+
+
+def _of_messages(visit: Visit, status: StatusReport) -> Iterator[Concern]:
+    since = (visit.local(visit.runtime.now()) - _LATELY).replace(second=0, microsecond=0)
+    with visit.runtime.database.read() as connection:
+        recent = Selection(tenant=visit.tenant, statuses=[Status.FAILED], since=since)
+        dead = traffic.matches(connection, recent, limit=0).total
+    if dead:
+        link = visit.url("log", status=Status.FAILED, since=in_field(since))
+        yield Concern("bad", f"{counted(dead, 'dead letter')} this week", "See why each failed, and retry.", link)
+    if status.unknown:
+        detail = "Ask the provider, then resend or mark as sent."
+        yield Concern("warn", counted(status.unknown, "unknown outcome"), detail, visit.url("log", status="unknown"))
+
+
+def _of_events(visit: Visit) -> Iterator[Concern]:
+    with visit.runtime.database.read() as connection:
+        unsent = traffic.unsent_events(connection, visit.tenant)
+    for reason, what in (
+        (Reason.NO_RULES, "found no rules"),
+        (Reason.DIRECTORY_DOWN, "held up by a directory"),
+        (Reason.PLANNING_ERROR, "could not be planned"),
+        (Reason.INVALID_EVENT, "could not be understood"),
+    ):
+        if count := unsent[reason]:
+            link = visit.url("log/unsent", reason=reason)
+            yield Concern("warn", f"{counted(count, 'event')} {what}", "Nobody has been told.", link)
+
+
+def _of_rules(visit: Visit) -> Iterator[Concern]:
+    configuration, link = visit.runtime.configuration(), visit.url("configure")
+    rules = configuration.rules(visit.tenant)
+    if rules is None:
+        yield Concern("info", "No rules yet", "Say who should hear of what.", link)
+        return
+    if rules.mode != "live":
+        yield Concern("warn", f"The mode is {rules.mode}", "Nothing is sent until it is live.", link)
+    known = _findings.setdefault(configuration, {})
+    if visit.tenant not in known:
+        known[visit.tenant] = check(rules)
+    tones: dict[str, Tone] = {"error": "bad", "warning": "info"}
+    for severity, tone in tones.items():
+        if found := [finding for finding in known[visit.tenant] if finding.severity == severity]:
+            yield Concern(tone, f"{counted(len(found), severity)} in the rules", found[0].message, link)
+
+
+def _of_provider(visit: Visit, provider: ProviderStatus) -> Iterator[Concern]:
+    name, link = provider.name, visit.url(f"providers/{provider.name}")
+    waiting = counted(provider.due + provider.later, "message")
+    if not provider.configured:
+        detail = f"{waiting} waiting. A retry moves them to another provider."
+        yield Concern("bad", f"{name} is no longer a provider", detail, visit.url("log", status="queued"))
+    elif provider.paused:
+        cause = "Paused by hand" if provider.paused == "by_hand" else provider.pause_detail or "Asked to slow down"
+        tone: Tone = "bad" if provider.paused == "account_fault" else "warn"
+        yield Concern(tone, f"{name} is paused", f"{cause}. {waiting} waiting.", link)
+    elif provider.is_late:
+        detail = f"The oldest has waited {span(provider.oldest_due_seconds)}. Is a worker running?"
+        yield Concern("warn", f"{name} is behind", detail, link)
+    elif provider.retrying:
+        detail = f"{counted(provider.retrying, 'message')} will be tried again."
+        yield Concern("warn", f"{name} has had failures", detail, visit.url("log", status="queued"))

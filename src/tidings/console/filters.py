@@ -1,0 +1,71 @@
+"""The filters and pages of lists, as they stand in an address."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import TypeVar
+
+from tidings.console.visit import Visit
+from tidings.model.deliveries import Status
+from tidings.model.errors import InvalidInput, did_you_mean
+from tidings.model.reasons import Reason
+from tidings.model.time import parse_moment
+from tidings.store.filters import Selection
+
+PAGE_SIZE = 50
+# `reference` is a prefix, and `case` a whole reference.
+FILTERS = ("reference", "case", "person", "channel", "status", "reason", "since", "until")
+
+_LONGEST_NUMBER = 15
+
+WordT = TypeVar("WordT", bound=StrEnum)
+
+
+def filters_of(visit: Visit) -> dict[str, str]:
+    return {name: value for name in FILTERS if (value := visit.query(name))}
+
+
+def selection_of(visit: Visit) -> Selection:
+    statuses = [word(Status, one, "status") for one in visit.query("status").split(",") if one]
+    return Selection(
+        tenant=visit.tenant,
+        reference=visit.query("case") or None,
+        reference_prefix=visit.query("reference") or None,
+        person=visit.query("person") or None,
+        channel=visit.query("channel") or None,
+        statuses=statuses,
+        reason=word(Reason, visit.query("reason"), "reason") if visit.query("reason") else None,
+        since=_moment(visit, "since"),
+        until=_moment(visit, "until"),
+    )
+
+
+def word(kind: type[WordT], given: str, name: str) -> WordT:
+    try:
+        return kind(given)
+    except ValueError:
+        raise InvalidInput(f"{given[:40]!r} is not a {name}.{did_you_mean(given, kind)}") from None
+
+
+def whole_number(given: str) -> int | None:
+    return int(given) if given.isdecimal() and len(given) <= _LONGEST_NUMBER else None
+
+
+def offset_of(visit: Visit) -> int:
+    return whole_number(visit.query("offset")) or 0
+
+
+def neighbours(visit: Visit, more: bool) -> tuple[str | None, str | None]:
+    """The addresses of the page before this one and the page after it."""
+    offset = offset_of(visit)
+    previous = visit.here(offset=max(offset - PAGE_SIZE, 0) or None) if offset else None
+    return previous, visit.here(offset=offset + PAGE_SIZE) if more else None
+
+
+def _moment(visit: Visit, name: str) -> datetime | None:
+    if not visit.query(name):
+        return None
+    try:
+        moment = datetime.fromisoformat(visit.query(name))
+        return parse_moment(moment if moment.tzinfo else moment.replace(tzinfo=visit.zone))
+    except ValueError:
+        raise InvalidInput("must be a date and time such as 2027-01-04T09:00", name) from None

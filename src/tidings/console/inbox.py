@@ -1,0 +1,46 @@
+"""The signed-in person's own notices, and those shared with their roles."""
+
+from fastapi import Response
+
+from tidings.console import filters
+from tidings.console.guards import Reading, tenant_router
+from tidings.console.visit import Visit
+from tidings.console.wording import counted
+from tidings.model.errors import NotFound
+from tidings.pipeline import accounts, inbox
+from tidings.pipeline.inbox import Reader
+
+router = tenant_router("inbox")
+
+
+@router.get("")
+def notices(visit: Reading) -> Response:
+    if accounts.person_in(visit.user, visit.tenant) is None:
+        return visit.page("inbox.html", page=None)
+    reader, offset, unread_only = _reader(visit), filters.offset_of(visit), bool(visit.query("unread"))
+    page = inbox.page(visit.runtime, reader, unread_only=unread_only, limit=filters.PAGE_SIZE, offset=offset)
+    neighbours = filters.neighbours(visit, offset + filters.PAGE_SIZE < page.total)
+    return visit.page("inbox.html", page=page, reader=reader, unread_only=unread_only, neighbours=neighbours)
+
+
+@router.post("/acknowledge")
+def acknowledge(visit: Reading) -> Response:
+    reader = _reader(visit)
+    notice = inbox.acknowledge(visit.runtime, reader, filters.whole_number(visit.field("notice")) or 0)
+    back = visit.url("inbox", unread=visit.field("unread"), offset=visit.field("offset"))
+    if notice.read_by not in reader.ids:
+        return visit.redirect(back, "That notice had been closed already.", "info")
+    return visit.redirect(back, "Acknowledged, for everyone who shares it." if notice.shared else "")
+
+
+@router.post("/read")
+def mark_all_read(visit: Reading) -> Response:
+    count = inbox.mark_all_read(visit.runtime, _reader(visit))
+    return visit.redirect(visit.url("inbox"), f"{counted(count, 'notice')} marked as read. Shared ones stay open.")
+
+
+def _reader(visit: Visit) -> Reader:
+    person = accounts.person_in(visit.user, visit.tenant)
+    if person is None:
+        raise NotFound("you have no inbox in this tenant")
+    return inbox.reader_of(visit.runtime, visit.tenant, person)

@@ -1,0 +1,135 @@
+"""Reading the log: messages, one message, a case's timeline, and the events that told nobody."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from fastapi import Response
+from fastapi.responses import StreamingResponse
+
+from tidings.console import filters, remedies
+from tidings.console.chart import OUTCOMES
+from tidings.console.guards import Reading, tenant_router
+from tidings.console.wording import channel_choices, words
+from tidings.formats.table import write_table
+from tidings.model.channels import known_channels
+from tidings.model.deliveries import Status
+from tidings.model.errors import InvalidInput
+from tidings.model.events import REMINDER_SOURCE
+from tidings.model.reasons import Reason
+from tidings.pipeline import export
+from tidings.store import log, traffic
+from tidings.store.filters import Selection
+
+router = tenant_router("log")
+
+_EVENTS_SHOWN = 50
+_DELIVERIES_SHOWN = 25
+_ROWS_A_CHUNK = 500
+_STATUS_CHOICES = [
+    *((status.value, status.capitalize()) for status in Status),
+    *((",".join(group), " or ".join(group).capitalize()) for group in OUTCOMES.values() if len(group) > 1),
+]
+_REASON_CHOICES = [(reason.value, words(reason)) for reason in sorted(Reason)]
+
+
+@router.get("")
+def messages(visit: Reading) -> Response:
+    values: dict[str, Any] = {
+        "filters": filters.filters_of(visit),
+        "statuses": _STATUS_CHOICES,
+        "reasons": _REASON_CHOICES,
+    }
+    values["channels"] = channel_choices(known_channels())
+    try:
+        selection = filters.selection_of(visit)
+    except InvalidInput as error:
+        return visit.refused(error, "log.html", problems_title="This filter cannot be used.", rows=None, **values)
+    before = filters.whole_number(visit.query("before"))
+    with visit.runtime.database.read() as connection:
+        total, ids = traffic.matches(connection, selection, limit=filters.PAGE_SIZE + 1, before=before)
+        rows = log.by_id(connection, ids[: filters.PAGE_SIZE])[::-1]
+        case = Selection(tenant=visit.tenant, reference=selection.reference_prefix)
+        is_case = bool(case.reference and log.stories(connection, case, limit=1, deliveries_each=0))
+    return visit.page(
+        "log.html",
+        rows=rows,
+        total=total,
+        is_case=is_case,
+        newest=before and visit.here(before=None),
+        older=len(ids) > filters.PAGE_SIZE and visit.here(before=rows[-1].id),
+        remedies=remedies.for_many(selection),
+        **values,
+    )
+
+
+@router.get("/export.csv")
+def export_csv(visit: Reading) -> Response:
+    rows = export.rows(visit.runtime, filters.selection_of(visit))
+    headers = {"Content-Disposition": f'attachment; filename="tidings-{visit.tenant}.csv"'}
+    return StreamingResponse(_as_csv(rows), media_type="text/csv", headers=headers)
+
+
+@router.get("/messages/{number}")
+def message(visit: Reading, number: str) -> Response:
+    delivery = remedies.find(visit, number)
+    with visit.runtime.database.read() as connection:
+        content = log.masked_contents(connection, [delivery.id]).get(delivery.id)
+        attempts = log.attempts_of(connection, [delivery.id]).get(delivery.id, [])
+    return visit.page(
+        "message.html", delivery=delivery, content=content, attempts=attempts, remedies=remedies.for_one(delivery)
+    )
+
+
+@router.get("/case")
+def timeline(visit: Reading) -> Response:
+    """Of a reference or, for an event that has none, of that event alone."""
+    reference, event, person = (visit.query(name) or None for name in ("reference", "event", "person"))
+    if not reference and not event:
+        return visit.redirect(visit.url("log"))
+    case = Selection(tenant=visit.tenant, reference=reference, event=event, person=person)
+    if event:
+        case = replace(case, source=visit.query("source"))
+    with visit.runtime.database.read() as connection:
+        stories = log.stories(connection, case, limit=_EVENTS_SHOWN, deliveries_each=_DELIVERIES_SHOWN)
+        contents = log.masked_contents(connection, [one.id for story in stories for one in story.deliveries])
+    return visit.page(
+        "case.html",
+        200 if stories else 404,
+        reference=reference,
+        event=event,
+        person=person,
+        stories=stories,
+        contents=contents,
+        reminder_source=REMINDER_SOURCE,
+        cut_short=len(stories) == _EVENTS_SHOWN,
+    )
+
+
+@router.get("/unsent")
+def unsent_events(visit: Reading) -> Response:
+    with visit.runtime.database.read() as connection:
+        counts = traffic.unsent_events(connection, visit.tenant)
+        # A reminder whose case moved on was never meant to tell anyone.
+        del counts[Reason.CASE_MOVED]
+        reason = filters.word(Reason, visit.query("reason") or min(counts, default=Reason.NO_MATCH), "reason")
+        chosen = Selection(tenant=visit.tenant, reason=reason)
+        stories = log.stories(connection, chosen, limit=filters.PAGE_SIZE, deliveries_each=0)
+    return visit.page("unsent.html", counts=counts, reason=reason, stories=stories[::-1])
+
+
+def _as_csv(rows: Iterator[list[object]]) -> Iterator[str]:
+    # The mark makes Excel read the file as UTF-8.
+    yield "\ufeff"
+    header = _table([])
+    yield header
+    while chunk := list(islice(rows, _ROWS_A_CHUNK)):
+        yield _table(chunk).removeprefix(header)
+
+
+def _table(rows: list[list[object]]) -> str:
+    stream = io.StringIO()
+    write_table(stream, export.COLUMNS, rows)
+    return stream.getvalue()

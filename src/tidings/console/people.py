@@ -1,0 +1,208 @@
+"""People: finding, changing and importing them, and what they have agreed to. These pages alone show addresses."""
+
+import base64
+import binascii
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from fastapi import Response
+from starlette.datastructures import UploadFile
+
+from tidings.api.context import MEGABYTE, checked
+from tidings.console import filters
+from tidings.console.edits import Edits, edits_of
+from tidings.console.guards import Administering, EditingPeople, SeeingAddresses, tenant_router
+from tidings.console.visit import Visit
+from tidings.console.wording import counted
+from tidings.formats.people_file import PERSON_COLUMNS, normalized, read_people
+from tidings.formats.source import Upload
+from tidings.model.errors import Conflict, InvalidInput, TidingsError
+from tidings.model.people import Person
+from tidings.pipeline import links, preferences
+from tidings.pipeline.forget import forget
+from tidings.pipeline.people import Change, ImportReport, region_of, save_people
+from tidings.store import log, people
+from tidings.store.filters import Selection
+
+router = tenant_router("people")
+
+# The preview's form carries the file back, a third larger, and must fit the limit on forms.
+_LARGEST_FILE = 10 * MEGABYTE
+_CHANGES_SHOWN = 200
+_RECENT_MESSAGES = 10
+_FIELDS = PERSON_COLUMNS[1:]
+
+
+@dataclass(frozen=True, slots=True)
+class ShownChange:
+    tenant: str
+    id: str
+    is_new: bool
+    # Each field that differs, with its value before and after.
+    fields: list[tuple[str, str, str]]
+
+
+@router.get("")
+def listing(visit: SeeingAddresses) -> Response:
+    words, role, offset = visit.query("search"), visit.query("role"), filters.offset_of(visit)
+    with visit.runtime.database.read() as connection:
+        total = people.count(connection, visit.tenant, words=words, role=role)
+        rows = people.search(connection, visit.tenant, words=words, role=role, limit=filters.PAGE_SIZE, offset=offset)
+    neighbours = filters.neighbours(visit, offset + filters.PAGE_SIZE < total)
+    return visit.page("people.html", rows=rows, total=total, neighbours=neighbours)
+
+
+@router.get("/new")
+def new_person_form(visit: EditingPeople) -> Response:
+    return visit.page("person_new.html", edits=_edits(visit, None))
+
+
+@router.post("/new")
+def add_person(visit: EditingPeople) -> Response:
+    person_id, edits = visit.field("id"), _edits(visit, None)
+    try:
+        if _stored(visit, person_id):
+            raise Conflict("There is already a person with this id.")
+        _save(visit, person_id, edits)
+    except TidingsError as error:
+        return visit.refused(error, "person_new.html", edits=edits)
+    return _back(visit, person_id, "Added.")
+
+
+@router.get("/person")
+def person(visit: SeeingAddresses) -> Response:
+    return visit.page("person.html", **_values(visit))
+
+
+@router.post("/person")
+def change_person(visit: EditingPeople) -> Response:
+    person_id = visit.query("id")
+    try:
+        _save(visit, person_id, _edits(visit, _stored(visit, person_id)))
+    except TidingsError as error:
+        return visit.refused(error, "person.html", **_values(visit))
+    return _back(visit, person_id, "Saved.")
+
+
+@router.post("/person/consent")
+def record_consent(visit: EditingPeople) -> Response:
+    person_id, answers = visit.query("id"), {visit.field("channel"): visit.field("granted") == "yes"}
+    try:
+        how = visit.field("how")
+        preferences.record_consent(visit.runtime, visit.tenant, person_id, answers, how=how, actor=visit.actor)
+    except TidingsError as error:
+        return visit.refused(error, "person.html", **_values(visit))
+    return _back(visit, person_id, "The decision is recorded.")
+
+
+@router.post("/person/link")
+def make_link(visit: EditingPeople) -> Response:
+    make = links.telegram_link if visit.field("kind") == "telegram" else links.preferences_link
+    link = make(visit.runtime, visit.tenant, visit.query("id"), visit.actor)
+    return visit.page("person.html", **_values(visit) | {"link": link})
+
+
+@router.post("/person/forget")
+def forget_person(visit: Administering) -> Response:
+    if not visit.field("sure"):
+        raise InvalidInput("nothing was erased; tick the box to confirm")
+    report = forget(visit.runtime, visit.tenant, visit.query("id"), visit.actor)
+    said = f"Forgotten, with {counted(report.messages, 'message')}." if report.found else "Nothing was held about them."
+    return visit.redirect(
+        visit.url("people"), " ".join([said, *report.warnings]), "warn" if report.warnings else "good"
+    )
+
+
+@router.get("/import")
+def import_form(visit: EditingPeople) -> Response:
+    return visit.page("import.html", report=None, largest=_LARGEST_FILE // MEGABYTE)
+
+
+@router.post("/import")
+def import_people(visit: EditingPeople) -> Response:
+    """An upload is only previewed. The preview's form carries the file back, so nothing is kept in between."""
+    changes: list[ShownChange] = []
+    dry_run = "content" not in visit.form
+    try:
+        upload = _upload(visit)
+        report = _import(visit, upload, changes, dry_run)
+    except TidingsError as error:
+        return visit.refused(error, "import.html", report=None, largest=_LARGEST_FILE // MEGABYTE)
+    if not dry_run:
+        return visit.redirect(visit.url("people"), f"Imported: {report.added:,} added, {report.updated:,} updated.")
+    carried = {"name": upload.name, "content": base64.urlsafe_b64encode(upload.content).decode()}
+    return visit.page("import.html", report=report, changes=changes, carried=carried)
+
+
+def _upload(visit: Visit) -> Upload:
+    if isinstance(file := visit.form.get("file"), UploadFile) and file.filename:
+        upload = Upload(file.filename, file.file.read())
+    elif "content" in visit.form:
+        try:
+            upload = Upload(visit.field("name"), base64.urlsafe_b64decode(visit.field("content").encode()))
+        except binascii.Error:
+            raise InvalidInput("The file did not come back whole. Choose it again.") from None
+    else:
+        raise InvalidInput("Choose a CSV file first.")
+    if len(upload.content) > _LARGEST_FILE:
+        limit = f"{_LARGEST_FILE // MEGABYTE} MB"
+        raise InvalidInput(f"is larger than {limit}; split it, or use `tidings people import`", upload.name)
+    return upload
+
+
+def _import(visit: Visit, upload: Upload, changes: list[ShownChange], dry_run: bool) -> ImportReport:
+    def keep(change: Change) -> None:
+        if len(changes) < _CHANGES_SHOWN:
+            before, after = _as_text(change.before), _as_text(change.after)
+            fields = [(name, before[name], after[name]) for name in _FIELDS if before[name] != after[name]]
+            changes.append(ShownChange(change.tenant, change.after.key, change.before is None, fields))
+
+    runtime, encoding = visit.runtime, visit.field("encoding") or None
+    file = read_people(upload, tenant=visit.tenant, region_of=partial(region_of, runtime), encoding=encoding)
+    for tenant in {tenant for tenant, _ in file.people}:
+        visit.caller.within(tenant)
+    report = save_people(runtime, file.people, visit.actor, dry_run=dry_run, on_change=keep)
+    report.warnings += map(str, file.warnings)
+    return report
+
+
+def _stored(visit: Visit, person_id: str) -> Person | None:
+    with visit.runtime.database.read() as connection:
+        return next(iter(people.find(connection, visit.tenant, [person_id])), None)
+
+
+def _as_text(stored: Person | None) -> dict[str, str]:
+    if stored is None:
+        return dict.fromkeys(_FIELDS, "")
+    return {name: getattr(stored, name) or "" for name in _FIELDS} | {"roles": "; ".join(map(str, stored.roles))}
+
+
+def _edits(visit: Visit, stored: Person | None) -> Edits:
+    return edits_of(visit, _as_text(stored))
+
+
+def _save(visit: Visit, person_id: str, edits: Edits) -> None:
+    given = normalized(checked(Person, {"id": person_id, **edits.checked()}), region_of(visit.runtime, visit.tenant))
+    save_people(visit.runtime, [(visit.tenant, given)], visit.actor)
+
+
+def _values(visit: Visit) -> dict[str, Any]:
+    """Someone who was only ever named in events has a page too, for their consent and messages."""
+    person_id = visit.query("id")
+    consent, stored = preferences.read_consent(visit.runtime, visit.tenant, person_id), _stored(visit, person_id)
+    with visit.runtime.database.read() as connection:
+        recent = log.newest(connection, Selection(tenant=visit.tenant, person=consent.person), limit=_RECENT_MESSAGES)
+    return {
+        "id": person_id,
+        "stored": stored,
+        "edits": _edits(visit, stored),
+        "consent": consent,
+        "recent": recent,
+        "link": None,
+        "has_bot": links.linking_bot(visit.runtime, visit.tenant) is not None,
+    }
+
+
+def _back(visit: Visit, person_id: str, message: str) -> Response:
+    return visit.redirect(visit.url("people/person", id=person_id), message)

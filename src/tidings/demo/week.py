@@ -1,0 +1,110 @@
+"""A week of the town's complaints, lived through the real pipeline on a clock of its own."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from random import Random
+from typing import Any
+
+from tidings.model.events import Event
+from tidings.model.outcomes import Message, Outcome, Result
+from tidings.model.time import ManualClock
+from tidings.pipeline import intake, looping
+from tidings.pipeline.dispatcher import Pass
+from tidings.pipeline.preferences import record_consent
+from tidings.pipeline.runtime import Runtime
+
+LENGTH = timedelta(days=7)
+
+_KINDS = {
+    "street light": "स्ट्रीट लाइट",
+    "blocked drain": "बंद नाली",
+    "pothole": "सड़क में गड्ढा",
+    "water leak": "पानी का रिसाव",
+}
+_CITIZENS = {
+    "asha": "आशा",
+    "deepak": "दीपक",
+    "kavita": "कविता",
+    "mohan": "मोहन",
+    "rekha": "रेखा",
+    "salim": "सलीम",
+    **{name: name.title() for name in ("anil", "farah", "grace", "harpreet", "joseph", "nisha", "priya", "vikram")},
+}
+_WITHOUT_EMAIL = ("asha", "mohan", "rekha")
+_OPTED_OUT = "vikram"
+_BOUNCES = "farah"
+_WORKERS = {"7": "ravi", "9": "sunita"}
+# Complaints by weekday, from Monday, relative to one another.
+_BUSYNESS = (1.4, 1.15, 1.0, 1.1, 0.95, 0.6, 0.4)
+# How many hours each step takes, at least and at most.
+_STEPS = (("ASSIGN", "OPEN", "IN_FIELD", 0.3, 5), ("RESOLVE", "IN_FIELD", "RESOLVED", 2, 26))
+_LOST_REPLY_EVERY = 130
+
+
+class Weather:
+    """How the town's provider answers: mostly well."""
+
+    def __init__(self) -> None:
+        self._count = 0
+
+    def __call__(self, message: Message) -> Outcome:
+        self._count += 1
+        if message.channel == "email" and message.recipient == _BOUNCES:
+            return Outcome(Result.PERMANENT, "550 mailbox is full")
+        if self._count % _LOST_REPLY_EVERY == _LOST_REPLY_EVERY // 4:
+            return Outcome(Result.UNKNOWN, "no reply within 15 s")
+        return Outcome(Result.SENT)
+
+
+def live_through(runtime: Runtime, clock: ManualClock, until: datetime, complaints_a_day: int) -> None:
+    record_consent(runtime, "default", _OPTED_OUT, {"sms": False}, how="at the counter", actor="demo")
+    happenings = sorted(_happenings(until, complaints_a_day), key=lambda pair: pair[0])
+    for moment, fields in happenings:
+        if until - LENGTH < moment < until:
+            clock.set(moment)
+            list(intake.emit(runtime, [Event.model_validate(fields)], intake.EmitReport()))
+            looping.run(Pass(runtime).run())
+
+
+def _happenings(until: datetime, complaints_a_day: int) -> Iterator[tuple[datetime, dict[str, Any]]]:
+    chance, number = Random(7), 100
+    for days_ago in range(LENGTH.days - 1, -1, -1):
+        midnight = (until - timedelta(days=days_ago)).replace(hour=0, minute=0)
+        count = round(complaints_a_day * _BUSYNESS[midnight.weekday()])
+        for hours in sorted(chance.triangular(6, 22, 10) for _ in range(count)):
+            number += 1
+            yield from _complaint(chance, number, midnight + timedelta(hours=hours))
+
+
+def _complaint(chance: Random, number: int, moment: datetime) -> Iterator[tuple[datetime, dict[str, Any]]]:
+    kind, ward, reference = chance.choice(list(_KINDS)), chance.choice(list(_WORKERS)), f"PG-{number:04}"
+    case = {
+        "workflow": "complaints",
+        "reference": reference,
+        "data": {"kind": kind, "ward": ward},
+        "data_by_locale": {"hi": {"kind": _KINDS[kind]}},
+        "participants": {"citizen": _citizen(number), "assignee": _WORKERS[ward]},
+    }
+    yield moment, case | {"id": f"{reference}-apply", "action": "APPLY", "to_state": "OPEN"}
+    if number % 17 == 0:
+        # No rule speaks of comments. Nobody takes this complaint either, so its reminder fires.
+        yield moment + timedelta(hours=3), case | {"id": f"{reference}-comment", "action": "COMMENT"}
+        return
+    for action, before, after, soonest, latest in _STEPS:
+        moment += timedelta(hours=chance.uniform(soonest, latest))
+        yield (
+            moment,
+            case | {"id": f"{reference}-{action.lower()}", "action": action, "from_state": before, "to_state": after},
+        )
+
+
+def _citizen(number: int) -> dict[str, str | None]:
+    at = number * 5 % len(_CITIZENS)
+    person_id, name = list(_CITIZENS.items())[at]
+    return {
+        "id": person_id,
+        "name": name,
+        "phone": f"+120255501{40 + at}",
+        "email": None if person_id in _WITHOUT_EMAIL else f"{person_id}@example.org",
+        "locale": "en" if name.isascii() else "hi",
+    }
