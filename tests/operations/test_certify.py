@@ -84,6 +84,14 @@ def test_it_foretells_exactly_which_whatsapp_texts_will_be_skipped(open_sqlite_t
     assert [(one.locale, one.reason) for one in town.log()] == [("en", None), ("hi", "template_not_approved")]
 
 
+def test_twilio_passes_before_any_rule_uses_whatsapp(open_sqlite_town, sink):
+    account = {"account_sid": f"AC{'0' * 32}", "auth_token": "token", "from": "+15005550006", "base_url": sink.url}
+    town = open_sqlite_town(providers={"wa": {"type": "twilio", "channels": ["whatsapp"], **account}}, egress=LOOPBACK)
+
+    assert errors(town, "whatsapp") == {}
+    assert {("warning", "rules"), ("ok", "url")} <= set(levels(town, "whatsapp"))
+
+
 def test_what_keeps_messages_at_home_is_a_warning_until_live_is_required(open_sqlite_town):
     board = {"board": {"type": "file", "channels": ["sms", "file"], "path": "data/board.jsonl"}}
     town = open_sqlite_town(providers=board).with_defaults(rule(channels=["sms", "file"]), mode="shadow")

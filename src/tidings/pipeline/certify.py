@@ -27,6 +27,8 @@ from tidings.store import events, options
 Level = Literal["ok", "warning", "error", "manual"]
 
 _NAMES_LISTED = 5
+# Lets a provider be checked when there is no text to give it. The id has the strictest form that a vendor asks for.
+_STAND_IN = Content("Sample", "Sample", template_id=f"HX{'0' * 32}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -189,8 +191,7 @@ def _about_provider(
         else:
             yield Finding("ok", "approved_template", "every text names one")
         messages = {label: message for label, message in messages.items() if label not in lacking}
-    stand_in = Content("Sample", "Sample", template_id="sample")
-    yield from inspect(provider, messages or {"sample": sample_message(tenant, channel, stand_in)})
+    yield from inspect(provider, messages or {"sample": sample_message(tenant, channel, _STAND_IN)})
 
 
 def _listed(labels: list[str]) -> str:
