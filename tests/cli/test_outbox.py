@@ -91,6 +91,15 @@ def test_an_event_without_a_reference_is_found_by_its_id(tidings):
     assert tidings("why", "e-2").code == 1
 
 
+def test_a_long_batch_is_cut_short_but_any_persons_part_can_be_found(tidings):
+    tidings("apply", tidings.write("rules.json", rules(rule(channels=["inapp"])))).ok()
+    sheet = "id\n" + "".join(f"s{n}\n" for n in range(210))
+    tidings("emit", "-", "--action", "X", "--participant", "citizen", "--batch", "drive", stdin=sheet).ok()
+    whole = tidings("why", "drive").ok()
+    assert (whole.stdout.count("delivered"), "--person" in whole.stderr) == (200, True)
+    assert tidings("why", "drive", "--person", "s0").stdout.count("(event ") == 1
+
+
 def test_an_unknown_outcome_waits_for_a_person_to_settle_or_resend_it(tidings):
     with HttpSink() as sink:
         gateway = {"type": "gateway", "channels": ["sms"], "url": sink.url, "on_unknown": "hold"}

@@ -1,5 +1,8 @@
 """The `tidings` command. Its modules import their work inside each command, so that it starts quickly."""
 
+import atexit
+import errno
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -88,7 +91,15 @@ def _unlabel_switches(command: Any) -> None:
         _unlabel_switches(subcommand)
 
 
+def _collect_less_garbage() -> None:
+    """Searching freshly imported modules for garbage, and again at exit, took a fifth of the time of `check`."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:
+        _collect_less_garbage()
     for stream in (sys.stdout, sys.stderr):
         # Under cron, or redirected on Windows, the default encoding cannot hold most people's names.
         if isinstance(stream, io.TextIOWrapper):
@@ -100,4 +111,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
             command(arguments, prog_name="tidings")
     except TidingsError as error:
         note(f"Error: {error}")
+        sys.exit(1)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        note(f"Error: the output could not be written: {error.strerror}.")
         sys.exit(1)

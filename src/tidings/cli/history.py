@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tidings.store.filters import Selection
 
 _A_SCREENFUL = 50
+_LONGEST_STORY = 200
 _PAGE = 1000
 
 
@@ -67,9 +68,11 @@ def why(
     from tidings.store.log import stories
 
     within = Selection(tenant=scope_of(tenant, all_tenants), person=person)
+    # A spreadsheet's batch is one reference, with an event for each row.
+    most = None if as_json or person else _LONGEST_STORY
     with opened() as runtime:
         with runtime.database.read() as connection:
-            told = stories(connection, replace(within, reference=reference))
+            told = stories(connection, replace(within, reference=reference), limit=most)
             told = told or stories(connection, replace(within, event=reference))
         if not told:
             point_to_other_tenants(runtime, within.tenant)
@@ -79,6 +82,8 @@ def why(
             print_json(story.as_json())
         elif story.deliveries or not person or len(told) <= _A_SCREENFUL:
             print_story(story)
+    if len(told) == most:
+        note(f"These are the newest {most} events. --person shows one person's part, and --json everything.")
 
 
 def export(selection: "Selection", output: Output = None) -> None:
