@@ -48,7 +48,7 @@ class Asker:
 
 
 class Recent(Generic[ValueT]):
-    """Answers that are kept for a while. An empty one is not kept. Threads may share it."""
+    """Answers that are kept for a while. None is not kept. Threads may share it."""
 
     def __init__(self, clock: Clock, lifetime: int, most: int) -> None:
         self._clock = clock
@@ -64,7 +64,7 @@ class Recent(Generic[ValueT]):
         value = fetch()
         with self._lock:
             self._kept.pop(key, None)
-            if value:
+            if value is not None:
                 self._kept[key] = (self._clock.now() + self._lifetime, value)
             if len(self._kept) > self._most:
                 del self._kept[next(iter(self._kept))]

@@ -1,6 +1,7 @@
 """Calling DIGIT's services. No error from here names a host or holds a token."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self, get_args
 
 from tidings.model.errors import InvalidInput, TidingsError, Unavailable
@@ -8,9 +9,12 @@ from tidings.model.time import Clock
 from tidings.pipeline.runtime import Runtime
 from tidings.providers.base import EgressPolicy
 from tidings.providers.blocking import BlockingClient
-from tidings.providers.exchange import HttpReply, HttpRequest, json_bytes
+from tidings.providers.exchange import HttpReply, HttpRequest
 from tidings.providers.redact import redact
 from tidings.settings.digit import DigitSettings, ServiceName
+
+# A module of labels, or a master, comes whole.
+_LONGEST_REPLY = 32 * 1024 * 1024
 
 
 class DigitRefusal(TidingsError):
@@ -80,7 +84,7 @@ class DigitClient:
         base = self.settings.base_of(service)
         if base is None:
             raise InvalidInput(f"DIGIT's {service} service has no address; set digit.url or digit.services.{service}")
-        request = HttpRequest("POST", base + route, {"Content-Type": "application/json"}, json_bytes(body), query)
+        request = replace(HttpRequest.json(base + route, body), query=query, reply_limit=_LONGEST_REPLY)
         return self._http[service].call(request)
 
     def read(self, service: ServiceName, reply: HttpReply) -> dict[str, Any]:

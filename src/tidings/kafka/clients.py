@@ -4,6 +4,7 @@ import asyncio
 import logging
 import ssl
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +70,20 @@ async def discard(producer: Any) -> None:
             await producer.stop()
     with suppress(Exception):
         await producer.client.close()
+
+
+async def partitions(options: dict[str, Any], topics: list[str]) -> dict[str, list[int]]:
+    """A topic that does not exist has none. One that we may not see raises, since it may well hold records."""
+    errors, admin = library().errors, import_module("aiokafka.admin").AIOKafkaAdminClient(**options)
+    try:
+        await admin.start()
+        described = await admin.describe_topics(topics)
+    finally:
+        await admin.close()
+    for topic in described:
+        if (error := errors.for_code(topic["error_code"])) not in (errors.NoError, errors.UnknownTopicOrPartitionError):
+            raise error()
+    return {topic["topic"]: [part["partition"] for part in topic["partitions"]] for topic in described}
 
 
 def is_refusal(error: BaseException) -> bool:

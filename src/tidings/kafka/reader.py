@@ -92,9 +92,8 @@ class Reader:
         """Kafka's own `latest` moves on with each restart until there is a commit, and skips what came between."""
         if self._feed.start == "earliest":
             return
-        cluster = await consumer._client.fetch_all_metadata()
-        for topic in self._feed.topics:
-            parts = [self._kafka.TopicPartition(topic, number) for number in cluster.partitions_for_topic(topic) or ()]
+        for topic, numbers in (await clients.partitions(self._options, self._feed.topics)).items():
+            parts = [self._kafka.TopicPartition(topic, number) for number in numbers]
             ends = {part.partition: end for part, end in (await consumer.end_offsets(parts)).items()} if parts else {}
             first = await asyncio.to_thread(feeds.starting_point, self._runtime, self._feed.group, topic, ends)
             # A start beyond the end is of an earlier topic with this name.
@@ -108,13 +107,13 @@ class Reader:
             if time.monotonic() - checked_at > _CHECK_SECONDS:
                 checked_at, missing = time.monotonic(), await self._missing_topics(consumer)
             crowded = await asyncio.to_thread(feeds.is_crowded, self._runtime, self._settings.max_waiting)
-            await self._report(_CROWDED if crowded else missing)
             # A paused consumer still polls, so it keeps its place in the group.
             (consumer.pause if crowded else consumer.resume)(*consumer.assignment())
             fetched = await consumer.getmany(timeout_ms=_POLL_MS, max_records=min(_BATCH, self._settings.max_waiting))
             if fetched:
                 await self._take(consumer, fetched)
                 self._failures = 0
+            await self._report(_CROWDED if crowded else missing)
 
     async def _missing_topics(self, consumer: Any) -> str | None:
         if set(self._feed.topics) & await consumer.topics():
