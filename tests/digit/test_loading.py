@@ -60,6 +60,14 @@ def test_employee_is_the_assignee_and_never_a_pool():
     assert bodies(loaded) == {}
 
 
+def test_a_name_that_the_data_lacks_is_the_participants_or_else_blank():
+    loaded = load_rules([[route(), text("{citizen_name}/{emp_name}/{ulb}.")]])
+    named = {"citizen": ASHA | {"name": "Asha"}, "assignee": {"id": "gita", "name": "Gita"}}
+    assert bodies(loaded, **named) == {("asha", "sms"): "Asha/Gita/."}
+    assert bodies(loaded, **named, data={"emp_name": "G. Rao"}) == {("asha", "sms"): "Asha/G. Rao/."}
+    assert bodies(loaded) == {("asha", "sms"): "//."}
+
+
 def test_a_live_workflow_is_read_by_status_and_shows_no_uuid():
     service = live(workflow())
     rows = [route("FITTER", action="ASSIGN", to_state="IN_FIELD"), text("Go", "FITTER", "SMS", "ASSIGN", "IN_FIELD")]

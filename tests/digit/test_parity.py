@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.cli import Shell
-from tests.support.digit_mdms import FakeMdms, authoring, live
+from tests.support.digit_mdms import FakeMdms, authoring, live, route, text
 from tidings.rulefiles import load_rules_text
 
 CITIZEN, EMPLOYEE = "9876543210", "9876543211"
@@ -162,6 +162,11 @@ def test_envelopes_are_compared_on_their_channels(tidings):
     assert "only the rules plan (PG-1" in parity(tidings, [email], "--channel", "email", "--channel", "SMS").stdout
 
 
+def test_texts_that_differ_only_in_their_encoding_are_the_same(tidings):
+    rules = tidings.write("rows.json", [route(), text("Caf\u00e9\n{id}")])
+    parity(tidings, [sms("Cafe\u0301\r\nPG-1\n")], rules=rules).ok()
+
+
 def test_the_second_sms_can_be_ignored(tidings):
     sent = [sms("We have PG-1."), sms("Get our app")]
     assert [parity(tidings, sent, *options).code for options in ([], ["--ignore", "our app"])] == [1, 0]
@@ -190,3 +195,26 @@ def test_pgr_messages_that_were_recorded_in_shadow_are_compared(tidings):
     command = ["parity", "--sent", tidings.write("sent.json", [sms("We have PG-1.")]), "--tenant", "pb"]
     assert "1 event: 1 the same" in tidings(*command, "--since", "1h").ok().stdout
     assert "0 events: 0 the same, 1 missing" in tidings(*command, "--until", "1h").stdout
+
+
+def test_an_operator_goes_from_an_empty_digit_through_shadow_to_live(tidings):
+    def run(*arguments):
+        return tidings(*arguments, "--tenant", "pb").ok()
+
+    def sent_after(number):
+        run("emit", tidings.write("event.json", event(number)))
+        tidings("deliver").ok()
+        outbox = tidings.folder / "sms.jsonl"
+        return [json.loads(line)["text"] for line in outbox.read_text().splitlines()] if outbox.exists() else []
+
+    with FakeMdms() as digit:
+        providers = {"texts": {"type": "file", "channels": ["sms"], "path": "sms.jsonl"}}
+        tidings.write("tidings.yaml", {"digit": digit.settings(pull=["pb"]), "providers": providers})
+        run("digit", "seed", tidings.write("authoring.json", authoring()))
+        run("digit", "pull")
+        assert sent_after(1) == []
+        run("parity", "--since", "1d", "--sent", tidings.write("sent.json", [sms("We have PG-1.")]))
+        run("digit", "mode", "live")
+        assert sent_after(2) == ["We have PG-2."]
+        run("retry", "--replan", "--reason", "shadow", "--since", "10m")
+        assert sorted(sent_after(2)) == ["We have PG-1.", "We have PG-2."]

@@ -2,6 +2,7 @@
 
 import html
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -160,5 +161,6 @@ def _hidden(name: str) -> str:
 
 
 def _plain(channel: str, text: str) -> str:
-    """There is more than one way to escape a quote in HTML."""
-    return (html.unescape(text) if channel == "email" else text).replace("\r\n", "\n").strip()
+    """There is more than one way to escape a quote in HTML, and to encode an accent."""
+    text = html.unescape(text) if channel == "email" else text
+    return unicodedata.normalize("NFC", text).replace("\r\n", "\n").strip()

@@ -20,17 +20,16 @@ _RESERVED = frozenset(
     | {"empty", "blank", "and", "or", "not", "contains", "in", "offset", "limit", "reversed", "cols", "continue"}
     | {"with", "for", "as", "if", "else", "required"}
 )
-_SPECIAL = {"id": "id | default: event.reference", "tenantid": "event.tenant"}
+# What an event of our own shape says in other words.
+_OURS = {"id": "event.reference", "citizen_name": "participants.citizen.name", "emp_name": "participants.assignee.name"}
+_SPECIAL = {name: f"{name} | default: {ours}" for name, ours in _OURS.items()} | {"tenantid": "event.tenant"}
 _DEFAULT_SUBJECT = "Complaint {id}"
 _LIQUID = re.compile(r"(\{\{.*?(?:\}\}|\Z)|\{%.*?(?:%\}|\Z))", re.DOTALL)
 _DATA_KEY = re.compile(rf"""data\.({_NAME})|data\[["']({_NAME})["']\]""")
 _PLACEHOLDER = re.compile(rf"\{{({_NAME})\}}")
 # By a Liquid expression without its spaces.
-_AS_DIGIT = {expression.replace(" ", ""): f"{{{name}}}" for name, expression in _SPECIAL.items()} | {
-    "'{'": "{",
-    "event.reference": "{id}",
-    "participants.citizen.name": "{citizen_name}",
-    "participants.assignee.name": "{emp_name}",
+_AS_DIGIT = {"'{'": "{"} | {
+    expression.replace(" ", ""): f"{{{name}}}" for name, expression in (*_SPECIAL.items(), *_OURS.items())
 }
 
 
