@@ -1,6 +1,7 @@
 """From DIGIT's own authoring file to messages on real sockets, by the commands alone."""
 
 import json
+import re
 
 import pytest
 
@@ -166,3 +167,12 @@ def test_a_refused_mail_is_explained_and_can_be_retried_under_its_key(desk):
     [mail] = desk.smtp.mails
     assert failed["idempotency_key"].encode() in mail.raw
     assert len(desk.received()) == 1
+
+
+def test_digits_own_message_is_taken_as_it_is_and_the_advice_names_its_tenant(tmp_path, digit_file):
+    tidings, message = Shell(tmp_path), digit_file.with_name("ServiceRequest-apply.json")
+    planned = tidings("preview", message, "--rules", digit_file, "--json").ok().json
+    tidings("apply", digit_file).ok()
+    advised = re.search("`tidings (log.*?)`", tidings("emit", message).ok().stdout)[1]
+    logged = tidings(*advised.split(), "--json").ok().json
+    assert {one["channel"] for one in planned} == {one["channel"] for one in logged} == {"sms", "whatsapp", "email"}

@@ -83,6 +83,7 @@ def emit(
     report = intake.EmitReport()
     places: deque[str] = deque()
     conflicts: list[str] = []
+    tenants: set[str] = set()
     with opened() as runtime, given.open(tenant, runtime.secret) as source:
         with progress("Checking"):
             total = source.validate()
@@ -90,13 +91,14 @@ def emit(
             for stored in intake.emit(runtime, _noting_places(source, places), report):
                 for event, arrival in stored:
                     where = places.popleft()
+                    tenants.add(event.tenant)
                     if as_json:
                         print_json({"id": event.id, "tenant": event.tenant, "source": event.source, "status": arrival})
                     if arrival == "conflict" and len(conflicts) < _CONFLICTS_SHOWN:
                         conflicts.append(f"{where}: " + _conflict(event, batch))
                 bar.add(len(stored))
     if not as_json:
-        _print_report(report)
+        _print_report(report, tenants)
     for reason, count in report.unsent.items():
         warn(f"no message for {counted(count, 'event')}: {reason.meaning} ({reason}).")
     if conflicts:
@@ -117,11 +119,12 @@ def _conflict(event: "Event", batch: str | None) -> str:
     return f"the id {event.id!r} is already known with another body"
 
 
-def _print_report(report: "EmitReport") -> None:
+def _print_report(report: "EmitReport", tenants: set[str]) -> None:
     say(f"Events: {report.accepted:,} accepted, {report.duplicates:,} already known.")
     if deliveries := report.deliveries:
         say(f"Messages: {', '.join(f'{count:,} {status}' for status, count in sorted(deliveries.items()))}.")
     if deliveries[Status.SKIPPED] or deliveries[Status.FAILED]:
-        say("`tidings log` gives the reason for each that will not be sent.")
+        scope = " --all-tenants" if len(tenants) > 1 else "".join(f" --tenant {one}" for one in tenants - {"default"})
+        say(f"`tidings log{scope}` gives the reason for each that will not be sent.")
     if deliveries[Status.QUEUED]:
         say("`tidings deliver`, or a running worker, sends those that are queued.")

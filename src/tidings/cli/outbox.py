@@ -53,9 +53,9 @@ def deliver(
     say(f"Messages: {', '.join(counts)}.")
     for status, count in ((Status.FAILED, report["failed"]), (Status.UNKNOWN, report["unknown"])):
         if count:
-            say(f"`tidings log --status {status}` says what happened.")
+            say(f"`tidings log --all-tenants --status {status}` says what happened.")
     if left:
-        say(f"{left:,} still queued. `tidings log --status queued` says what for.")
+        say(f"{left:,} still queued. `tidings log --all-tenants --status queued` says what for.")
 
 
 def retry(
