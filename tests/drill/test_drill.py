@@ -52,11 +52,19 @@ class Drill:
         self.app.import_people({"id": f"p{n}", "phone": f"+9198765432{n:02}", "roles": "CREW"} for n in range(POOL))
         self.accepted = 0
         self.random = random.Random(1)
+        self.logs = {}
         self.workers = [self.start_worker() for _ in range(3)]
 
     def start_worker(self):
-        with (self.folder / "workers.log").open("a") as output:
-            return subprocess.Popen([sys.executable, "-m", "tidings", "worker"], cwd=self.folder, stderr=output)
+        path = self.folder / f"worker-{len(self.logs)}.log"
+        with path.open("w") as output:
+            worker = subprocess.Popen([sys.executable, "-m", "tidings", "worker"], cwd=self.folder, stderr=output)
+        self.logs[worker] = path
+        return worker
+
+    def wait_for_workers(self):
+        """One that cannot open the database as it starts ends with an error, for its supervisor to try again."""
+        eventually(lambda: all("worker_started" in self.logs[worker].read_text() for worker in self.workers))
 
     def accept(self, count):
         """As an application would: the same events again, until the answer is not an outage."""
@@ -105,6 +113,7 @@ class Drill:
     def run(self):
         share = DELIVERIES // POOL // len(FAULTS)
         for fault in FAULTS:
+            self.wait_for_workers()
             before = len(self.sink.received)
             self.accept(share)
             eventually(lambda: len(self.sink.received) >= before + share * POOL // 3, 120)  # noqa: B023
@@ -156,7 +165,7 @@ def test_nothing_is_lost_and_nothing_repeats_without_a_recorded_doubt(store, on_
 
     causes = Counter(attempt.detail for made in attempts.values() for attempt in made if attempt.result == "unknown")
     assert any("worker stopped" in cause for cause in causes), "no fault caught a worker in the middle of a send"
-    assert "98765432" not in (tmp_path / "workers.log").read_text()
+    assert not any("98765432" in path.read_text() for path in drill.logs.values())
     print(
         f"\n{store}, {on_unknown}: {dict(Counter(str(one.status) for one in deliveries))},"
         f" {causes.total()} unknown attempts, {arrivals.total() - len(arrivals)} repeats"

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+from tidings.model.errors import Unavailable
 from tidings.model.time import Millis
 from tidings.pipeline import chores, receipts
 from tidings.pipeline.claims import Ended
@@ -50,7 +51,9 @@ class Worker:
         def changed() -> None:
             loop.call_soon_threadsafe(self.wake)
 
-        await asyncio.to_thread(chores.resume_mended, runtime)
+        # If the database has just gone, a pause still ends by itself within minutes.
+        with suppress(Unavailable):
+            await asyncio.to_thread(chores.resume_mended, runtime)
         # Threads of their own, so that a slow directory or consent source cannot starve the leases' upkeep.
         with ThreadPoolExecutor(3 + len(runtime.periodic), "tidings") as self._threads:
             self._threads.submit(signals.watch, runtime.database, changed, done)
