@@ -402,3 +402,12 @@ def test_a_search_that_ignores_its_offset_is_a_failed_read(town, digit):
     digit.answer(*[Reply(200, {"mdms": digit.records[:1]})] * 30)
     with pytest.raises(Unavailable, match="keeps giving the same rows"):
         pull(town.runtime, "pb")
+
+
+def test_a_service_that_hangs_is_given_up_on_and_the_pass_still_sends(open_sqlite_town, digit):
+    town = open_sqlite_town(digit=digit.settings(pull=["pb"], timeout="1s")).with_defaults()
+    digit.answer(Reply(hang=True))
+    town.emit()
+    town.deliver()
+    assert town.texts() == ["Case PG-1: APPLY"]
+    assert "did not answer" in warnings(town)[0]
