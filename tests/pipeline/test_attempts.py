@@ -6,7 +6,7 @@ from tests.support.town import rule, rules
 from tidings import MemoryProvider
 from tidings.model.deliveries import Status
 from tidings.model.outcomes import Outcome, Result
-from tidings.pipeline import by_hand, chores, dispatcher
+from tidings.pipeline import by_hand, chores, dispatcher, looping
 from tidings.pipeline.claims import Claims
 from tidings.store import log, tables
 from tidings.store.filters import Selection
@@ -43,6 +43,15 @@ def test_a_pass_keeps_to_its_channel_and_limit(open_town):
         town.emit()
     assert town.deliver(channel="email", limit=2).sent == 2
     assert [message.channel for message in town.provider.sent] == ["email", "email"]
+
+
+@pytest.mark.parametrize("limit", [None, 5])
+def test_a_pass_may_keep_to_a_tenant_and_its_children(town, limit):
+    for tenant in ("pb", "pb.amritsar", "pbx", "default"):
+        town.emit(tenant=tenant, participants={"citizen": {"id": "c", "phone": "+919876543210"}})
+    assert [one.tenant for one in dispatcher.due(town.runtime, tenant="pb")] == ["pb", "pb.amritsar"]
+    looping.run(dispatcher.Pass(town.runtime, tenant="pb", limit=limit).run())
+    assert sorted(message.tenant for message in town.provider.sent) == ["pb", "pb.amritsar"]
 
 
 def test_a_limit_is_shared_as_the_dry_run_lists_it_and_a_paused_provider_takes_none(open_town):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tidings.cli.common import DryRun, Json, actor, name_of, opened, whole_number
+from tidings.cli.common import DryRun, Json, actor, name_of, opened, tenant_name, whole_number
 from tidings.cli.history import print_deliveries
 from tidings.cli.output import counted, note, print_json, progress, say
 from tidings.cli.selecting import channel_name, point_to_other_tenants, selecting
@@ -30,20 +30,25 @@ def register(app: typer.Typer) -> None:
 def deliver(
     channel: Annotated[str | None, typer.Option(parser=channel_name, metavar="NAME", help="Only this channel.")] = None,
     limit: Annotated[int | None, typer.Option(parser=whole_number, metavar="N", help="At most this many.")] = None,
+    tenant: Annotated[
+        str | None, typer.Option(parser=tenant_name, metavar="NAME", help="Only this tenant and its children.")
+    ] = None,
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
-    """Send everything that is due, for every tenant, then end."""
+    """Send everything that is due, for every tenant unless one is named, then end."""
     from tidings.pipeline import looping
     from tidings.pipeline.dispatcher import Pass
 
     with opened() as runtime:
         if dry_run:
-            _list_due(runtime, channel, limit, as_json)
+            _list_due(runtime, channel, limit, tenant, as_json)
             return
         due, _ = _queued(runtime)
-        with progress("Sending", None if channel else min(due, limit or due) or None) as bar:
-            sending = Pass(runtime, channel=channel, limit=limit, listener=lambda _ended, _fate: bar.add(1))
+        with progress("Sending", None if channel or tenant else min(due, limit or due) or None) as bar:
+            sending = Pass(
+                runtime, channel=channel, limit=limit, tenant=tenant, listener=lambda _ended, _fate: bar.add(1)
+            )
             report = looping.run_until_signalled(sending).as_json()
         _, left = _queued(runtime)
     if as_json:
@@ -132,14 +137,16 @@ def _queued(runtime: "Runtime") -> tuple[int, int]:
     return sum(one.due for one in waiting), sum(one.total for one in waiting)
 
 
-def _list_due(runtime: "Runtime", channel: str | None, limit: int | None, as_json: bool) -> None:
+def _list_due(runtime: "Runtime", channel: str | None, limit: int | None, tenant: str | None, as_json: bool) -> None:
     from tidings.pipeline.dispatcher import due
     from tidings.store import stats
 
     if as_json:
-        for delivery in due(runtime, channel, limit):
+        for delivery in due(runtime, channel, limit, tenant):
             print_json(delivery.as_json())
-    elif count := print_deliveries(((one, None) for one in due(runtime, channel, limit)), empty="Nothing is due."):
+    elif count := print_deliveries(
+        ((one, None) for one in due(runtime, channel, limit, tenant)), empty="Nothing is due."
+    ):
         say(f"{counted(count, 'message')} due. Nothing was sent.")
     with runtime.database.read() as connection:
         if unplanned := sum(one.due for one in stats.pending_events(connection, runtime.now())):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import Connection
 
+from tidings.model.names import is_within
 from tidings.model.outcomes import Outcome, Result
 from tidings.model.privacy import keyed_hash
 from tidings.model.time import Millis, millis
@@ -17,7 +18,7 @@ from tidings.pipeline.verdicts import rate_limit_ends
 from tidings.store import flow as flow_store
 from tidings.store import outbox
 from tidings.store.flow import Pause
-from tidings.store.outbox import Claim, Lane, Settlement
+from tidings.store.outbox import EVERYTHING, Claim, Lane, Only, Settlement
 
 LARGEST_CLAIM = 250
 _LONGEST_HEARTBEAT = 3000
@@ -58,12 +59,10 @@ def settings_hash(runtime: Runtime, name: str) -> str:
 
 
 class Claims:
-    def __init__(self, runtime: Runtime, provider: str, channel: str | None = None, only: int | None = None) -> None:
-        """`channel`, or the id of the `only` delivery, narrows what is claimed."""
+    def __init__(self, runtime: Runtime, provider: str, only: Only = EVERYTHING) -> None:
         self._runtime = runtime
         self._name = provider
         self._settings = runtime.providers[provider].settings
-        self._channel = channel
         self._only = only
         self._turn = 0
 
@@ -87,6 +86,8 @@ class Claims:
 
     def _due_lanes(self, connection: Connection, result: Exchange) -> list[Lane]:
         lanes, now = outbox.lanes(connection, self._name), self._runtime.now()
+        if tenant := self._only.tenant:
+            lanes = [lane for lane in lanes if is_within(lane.tenant, tenant)]
         result.again_at = min((lane.due_at for lane in lanes if lane.due_at > now), default=None)
         return [lane for lane in lanes if lane.due_at <= now]
 
@@ -103,15 +104,7 @@ class Claims:
         def take(lane: Lane, limit: int) -> int:
             lease = result.lease_until
             return outbox.claim(
-                connection,
-                name,
-                lane,
-                limit=limit,
-                token=token,
-                now=now,
-                lease_until=lease,
-                channel=self._channel,
-                only=self._only,
+                connection, name, lane, limit=limit, token=token, now=now, lease_until=lease, only=self._only
             )
 
         taken = flow.share_out(lanes, allowed.slots, self._turn, take)

@@ -17,6 +17,7 @@ from tidings.pipeline.runtime import Periodic, Runtime
 from tidings.pipeline.sender import Budget, Sender
 from tidings.store import events, outbox
 from tidings.store import log as delivery_log
+from tidings.store.outbox import Only
 
 Fate = Literal["sent", "waiting", "failed", "unknown", "claim_lost", "skipped", "cancelled"]
 
@@ -52,10 +53,12 @@ def fate_of(ended: Ended, held: bool) -> Fate:
     return _FATES[ended.settlement[0].status] if held else "claim_lost"
 
 
-def due(runtime: Runtime, channel: str | None = None, limit: int | None = None) -> Iterator[Delivery]:
+def due(
+    runtime: Runtime, channel: str | None = None, limit: int | None = None, tenant: str | None = None
+) -> Iterator[Delivery]:
     """What a pass would try. Nothing is claimed or changed."""
     with runtime.database.read() as connection:
-        ids = list(outbox.due(connection, list(runtime.providers), runtime.now(), channel, limit))
+        ids = list(outbox.due(connection, list(runtime.providers), runtime.now(), Only(channel, tenant), limit))
     for start in range(0, len(ids), 1000):
         page = ids[start : start + 1000]
         with runtime.database.read() as connection:
@@ -77,11 +80,12 @@ class Pass:
         *,
         channel: str | None = None,
         limit: int | None = None,
+        tenant: str | None = None,
         providers: Collection[str] | None = None,
         listener: Callable[[Ended, Fate], None] | None = None,
     ) -> None:
         self._runtime = runtime
-        self._channel = channel
+        self._only = Only(channel, tenant)
         self._left = limit
         self._open = {name for name in runtime.providers if providers is None or name in providers}
         self._listener = listener
@@ -126,7 +130,7 @@ class Pass:
         budgets = await asyncio.to_thread(self._budgets)
         if self._stopping:
             return False
-        self._senders = [Sender(self._runtime, name, self._hear, budgets[name], self._channel) for name in budgets]
+        self._senders = [Sender(self._runtime, name, self._hear, budgets[name], self._only) for name in budgets]
         # Every sender finishes what it has in flight, even if another fails.
         runs = await asyncio.gather(*(one.run(until_idle=True) for one in self._senders), return_exceptions=True)
         for error in filter(None, runs):
@@ -148,9 +152,7 @@ class Pass:
         with self._runtime.database.read() as connection:
             if self._left is None:
                 return {name: Budget() for name in outbox.providers_in_demand(connection) if name in self._open}
-            shares = Counter(
-                outbox.due(connection, self._open, self._runtime.now(), self._channel, self._left).values()
-            )
+            shares = Counter(outbox.due(connection, self._open, self._runtime.now(), self._only, self._left).values())
         self._left -= shares.total()
         return {name: Budget(share) for name, share in shares.items()}
 

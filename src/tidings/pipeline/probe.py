@@ -23,6 +23,7 @@ from tidings.planning.refusal import Refusal
 from tidings.providers.registry import AnyProvider
 from tidings.store import audit, flow, log
 from tidings.store.filters import Selection
+from tidings.store.outbox import Only
 
 DEFAULT_TEXT = "This is a test message from Tidings."
 MAX_TEXT_LENGTH = 1000
@@ -91,7 +92,7 @@ def send_now(runtime: Runtime, delivery: Delivery) -> Delivery:
 
     async def attempt(name: str) -> None:
         try:
-            await Sender(runtime, name, lambda *_: None, Budget(1), only=delivery.id).run(until_idle=True)
+            await Sender(runtime, name, lambda *_: None, Budget(1), Only(delivery=delivery.id)).run(until_idle=True)
         finally:
             await runtime.providers.close()
 

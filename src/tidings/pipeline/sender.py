@@ -17,6 +17,7 @@ from tidings.pipeline.failures import log_failure
 from tidings.pipeline.gate import Send
 from tidings.pipeline.runtime import Runtime
 from tidings.pipeline.verdicts import after_attempt, without_attempt
+from tidings.store.outbox import EVERYTHING, Only
 
 IDLE_SECONDS = 1.0
 # A single pass waits this long for a rate limit; beyond it, the rest is left to the next pass.
@@ -52,20 +53,13 @@ class Budget:
 
 class Sender:
     def __init__(
-        self,
-        runtime: Runtime,
-        provider: str,
-        listener: Listener,
-        budget: Budget,
-        channel: str | None = None,
-        *,
-        only: int | None = None,
+        self, runtime: Runtime, provider: str, listener: Listener, budget: Budget, only: Only = EVERYTHING
     ) -> None:
         self._runtime = runtime
         self._name = provider
         self._listener = listener
         self._budget = budget
-        self._claims = Claims(runtime, provider, channel, only)
+        self._claims = Claims(runtime, provider, only)
         self._concurrency: int = runtime.providers[provider].settings.concurrency
         self._woken = asyncio.Event()
         self._stopping = False

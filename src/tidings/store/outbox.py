@@ -9,6 +9,7 @@ from tidings.model.deliveries import Priority
 from tidings.model.time import Millis
 from tidings.store import bulk
 from tidings.store.database import is_sqlite
+from tidings.store.filters import within
 from tidings.store.tables import attempts, deliveries
 
 
@@ -18,6 +19,17 @@ class Lane(NamedTuple):
     tenant: str
     priority: int
     due_at: Millis
+
+
+class Only(NamedTuple):
+    """What a pass keeps to. A tenant stands for its children too."""
+
+    channel: str | None = None
+    tenant: str | None = None
+    delivery: int | None = None
+
+
+EVERYTHING = Only()
 
 
 class Claim(NamedTuple):
@@ -136,21 +148,20 @@ def claim(
     token: str,
     now: Millis,
     lease_until: Millis,
-    channel: str | None = None,
-    only: int | None = None,
+    only: Only = EVERYTHING,
 ) -> int:
     """Claims due deliveries and counts their attempt, so that one that kills its worker cannot do so for ever."""
     due = (
         f"SELECT id FROM tidings_deliveries WHERE {_QUEUED} AND tenant = :tenant AND priority = :priority"
-        f" AND due_at <= :now {'AND channel = :channel' if channel else ''} {'AND id = :only' if only else ''}"
-        " ORDER BY due_at, id LIMIT :limit"
+        f" AND due_at <= :now {'AND channel = :channel' if only.channel else ''}"
+        f" {'AND id = :delivery' if only.delivery else ''} ORDER BY due_at, id LIMIT :limit"
     )
     statement = text(
         "UPDATE tidings_deliveries SET status = 'sending', reason = NULL, claim = :token, lease_until = :lease_until,"
         f" attempts = attempts + 1, updated_at = :now WHERE {bulk.first_unlocked(connection, 'id', due)}"
     )
-    parameters = {"provider": provider, "tenant": lane.tenant, "priority": lane.priority, "channel": channel}
-    parameters |= {"limit": limit, "token": token, "now": now, "lease_until": lease_until, "only": only}
+    parameters = {"provider": provider, "tenant": lane.tenant, "priority": lane.priority, "channel": only.channel}
+    parameters |= {"limit": limit, "token": token, "now": now, "lease_until": lease_until, "delivery": only.delivery}
     return connection.execute(statement, parameters).rowcount
 
 
@@ -160,13 +171,15 @@ def claimed(connection: Connection, provider: str, token: str) -> list[Claim]:
 
 
 def due(
-    connection: Connection, providers: Collection[str], now: Millis, channel: str | None, limit: int | None
+    connection: Connection, providers: Collection[str], now: Millis, only: Only, limit: int | None
 ) -> dict[int, str]:
     """What a pass would claim, with each one's provider: by priority, first attempts before repeats, oldest first."""
     columns = deliveries.c.priority, deliveries.c.attempts > 0, deliveries.c.id, deliveries.c.provider
     waiting = select(*columns).where(deliveries.c.provider.in_(providers))
-    if channel is not None:
-        waiting = waiting.where(deliveries.c.channel == channel)
+    if only.channel:
+        waiting = waiting.where(deliveries.c.channel == only.channel)
+    if only.tenant:
+        waiting = waiting.where(within(deliveries.c.tenant, only.tenant))
     queued = waiting.where(text("status = 'queued'"), deliveries.c.due_at <= now)
     lapsed = waiting.where(text("status = 'sending'"), deliveries.c.lease_until <= now)
     rows = connection.execute(queued.union_all(lapsed).order_by(text("1, 2, 3")).limit(limit))
