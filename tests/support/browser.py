@@ -1,6 +1,7 @@
 """The system's Chromium. Import the fixtures `chromium` and `browse` where they are needed."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import pytest
@@ -53,6 +54,12 @@ def browse(chromium):
     for context in contexts:
         context.close()
     assert errors == []
+
+
+def aside(function):
+    """Calls what needs an event loop of its own, such as `town.deliver`, while Playwright holds this thread's."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(function).result()
 
 
 def serious_issues(page):

@@ -42,7 +42,7 @@ def _of_messages(visit: Visit, status: StatusReport) -> Iterator[Concern]:
     since = (visit.local(visit.runtime.now()) - _LATELY).replace(second=0, microsecond=0)
     with visit.runtime.database.read() as connection:
         recent = Selection(tenant=visit.tenant, statuses=[Status.FAILED], since=since)
-        dead = traffic.matches(connection, recent, limit=0).total
+        dead = traffic.total(connection, recent)
     if dead:
         link = visit.url("log", status=Status.FAILED, since=in_field(since))
         yield Concern("bad", f"{counted(dead, 'dead letter')} this week", "See why each failed, and retry.", link)

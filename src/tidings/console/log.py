@@ -50,6 +50,9 @@ def messages(visit: Reading) -> Response:
     before = filters.whole_number(visit.query("before"))
     with visit.runtime.database.read() as connection:
         total, ids = traffic.matches(connection, selection, limit=filters.PAGE_SIZE + 1, before=before)
+        if total is None and visit.query("count"):
+            total = traffic.total(connection, selection)
+        contents = log.masked_contents(connection, ids)
         rows = log.by_id(connection, ids[: filters.PAGE_SIZE])[::-1]
         case = Selection(tenant=visit.tenant, reference=selection.reference_prefix)
         is_case = bool(case.reference and log.stories(connection, case, limit=1, deliveries_each=0))
@@ -57,6 +60,7 @@ def messages(visit: Reading) -> Response:
         "log.html",
         rows=rows,
         total=total,
+        contents=contents,
         is_case=is_case,
         newest=before and visit.here(before=None),
         older=len(ids) > filters.PAGE_SIZE and visit.here(before=rows[-1].id),

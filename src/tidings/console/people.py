@@ -17,12 +17,12 @@ from tidings.console.visit import Visit
 from tidings.console.wording import counted
 from tidings.formats.people_file import PERSON_COLUMNS, normalized, read_people
 from tidings.formats.source import Upload
-from tidings.model.errors import Conflict, InvalidInput, TidingsError
+from tidings.model.errors import Conflict, InvalidInput, Problem, TidingsError
 from tidings.model.people import Person
 from tidings.pipeline import links, preferences
 from tidings.pipeline.forget import forget
 from tidings.pipeline.people import Change, ImportReport, region_of, save_people
-from tidings.store import log, people
+from tidings.store import log, people, traffic
 from tidings.store.filters import Selection
 
 router = tenant_router("people")
@@ -31,6 +31,7 @@ router = tenant_router("people")
 _LARGEST_FILE = 10 * MEGABYTE
 _CHANGES_SHOWN = 200
 _RECENT_MESSAGES = 10
+_AT_A_SHELL = "name its encoding with --encoding"
 _FIELDS = PERSON_COLUMNS[1:]
 
 
@@ -159,7 +160,12 @@ def _import(visit: Visit, upload: Upload, changes: list[ShownChange], dry_run: b
             changes.append(ShownChange(change.tenant, change.after.key, change.before is None, fields))
 
     runtime, encoding = visit.runtime, visit.field("encoding") or None
-    file = read_people(upload, tenant=visit.tenant, region_of=partial(region_of, runtime), encoding=encoding)
+    try:
+        file = read_people(upload, tenant=visit.tenant, region_of=partial(region_of, runtime), encoding=encoding)
+    except InvalidInput as error:
+        # Here the encoding is a field, and no option of a command.
+        reworded = (one.message.replace(_AT_A_SHELL, "choose its encoding below") for one in error.problems)
+        raise InvalidInput(map(Problem, reworded, (one.where for one in error.problems))) from None
     for tenant in {tenant for tenant, _ in file.people}:
         visit.caller.within(tenant)
     report = save_people(runtime, file.people, visit.actor, dry_run=dry_run, on_change=keep)
@@ -192,13 +198,17 @@ def _values(visit: Visit) -> dict[str, Any]:
     person_id = visit.query("id")
     consent, stored = preferences.read_consent(visit.runtime, visit.tenant, person_id), _stored(visit, person_id)
     with visit.runtime.database.read() as connection:
-        recent = log.newest(connection, Selection(tenant=visit.tenant, person=consent.person), limit=_RECENT_MESSAGES)
+        theirs = Selection(tenant=visit.tenant, person=consent.person)
+        ids = traffic.matches(connection, theirs, limit=_RECENT_MESSAGES).ids
+        recent = log.by_id(connection, ids)[::-1]
+        contents = log.masked_contents(connection, ids)
     return {
         "id": person_id,
         "stored": stored,
         "edits": _edits(visit, stored),
         "consent": consent,
         "recent": recent,
+        "contents": contents,
         "link": None,
         "has_bot": links.linking_bot(visit.runtime, visit.tenant) is not None,
     }

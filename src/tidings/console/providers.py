@@ -103,7 +103,7 @@ def _values(visit: Visit, name: str) -> dict[str, Any]:
     view, sender = _view(visit, name), visit.runtime.providers[name]
     return {
         "provider": view,
-        "settings": {key: _as_text(value) for key, value in view.settings.items()},
+        "settings": {key: _in_words(value) for key, value in view.settings.items()},
         "edits": _edits(visit, view),
         "may_pause": _may_pause(visit, name),
         "needs_address": any(known_channels()[channel].contact for channel in view.channels),
@@ -119,6 +119,12 @@ def _as_text(value: object) -> str:
     if value is None or value in ([], {}):
         return ""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _in_words(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {_as_text(item)}" for key, item in value.items())
+    return ", ".join(map(_as_text, value)) if isinstance(value, list) else _as_text(value)
 
 
 def _may_pause(visit: Visit, name: str) -> bool:

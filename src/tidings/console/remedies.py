@@ -40,7 +40,7 @@ def _plainly(status: Status, change: Callable[..., int]) -> Callable[[Visit, Sel
         if not dry_run:
             return RetryReport(change(visit.runtime, chosen, visit.actor))
         with visit.runtime.database.read() as connection:
-            return RetryReport(traffic.matches(connection, chosen, limit=0).total)
+            return RetryReport(traffic.total(connection, chosen))
 
     return run
 

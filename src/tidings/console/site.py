@@ -1,6 +1,5 @@
 """The console, as part of the HTTP application."""
 
-from http import HTTPStatus
 from pathlib import PurePath
 from urllib.parse import quote
 
@@ -57,8 +56,7 @@ def _error_page(request: Request, runtime: Runtime, refusal: Refusal) -> Respons
     if refusal.status == 401 and request.method == "GET":
         wanted = quote(request.scope["path"]) + (f"?{request.url.query}" if request.url.query else "")
         return guest.redirect(guest.console_url("sign-in", next=None if wanted == guest.console_url() else wanted))
-    phrase = HTTPStatus(refusal.status).phrase
-    said = "there is no such page" if str(refusal) == phrase else str(refusal)
+    said = str(refusal) if "route" in request.scope else "there is no such page"
     title = _TITLES.get(refusal.status, "That did not work")
     response = guest.page("error.html", refusal.status, title=title, lines=said.splitlines())
     response.headers.update(refusal.headers)

@@ -54,7 +54,8 @@ def serve(folder: Path, port: int) -> None:
 def populate(folder: Path, complaints_a_day: int = _COMPLAINTS_A_DAY) -> None:
     written = (folder / starter.RULES).read_text("utf-8")
     # A ward's clerks share one notice, so that the inbox has something to acknowledge.
-    (folder / starter.RULES).write_text(written.replace("[inapp]\n", "[inapp]\n    shared: true\n"), "utf-8")
+    shared = written.replace("[inapp]\n", "[inapp]\n    shared: true\n    withdraw_on_move: true\n")
+    (folder / starter.RULES).write_text(shared, "utf-8")
     now = to_datetime(SystemClock().now())
     clock, settings = ManualClock(now - week.LENGTH), load_settings(starter.SETTINGS, folder)
     # In place of the file provider, which never fails.

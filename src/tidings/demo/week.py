@@ -1,7 +1,8 @@
 """A week of the town's complaints, lived through the real pipeline on a clock of its own."""
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
+from itertools import groupby
 from random import Random
 from typing import Any
 
@@ -59,11 +60,21 @@ class Weather:
 def live_through(runtime: Runtime, clock: ManualClock, until: datetime, complaints_a_day: int) -> None:
     record_consent(runtime, "default", _OPTED_OUT, {"sms": False}, how="at the counter", actor="demo")
     happenings = sorted(_happenings(until, complaints_a_day), key=lambda pair: pair[0])
-    for moment, fields in happenings:
-        if until - LENGTH < moment < until:
-            clock.set(moment)
-            list(intake.emit(runtime, [Event.model_validate(fields)], intake.EmitReport()))
-            looping.run(Pass(runtime).run())
+    past = [
+        (moment, Event.model_validate(fields | {"occurred_at": moment}))
+        for moment, fields in happenings
+        if moment < until
+    ]
+    # A pass for every event would keep a newcomer waiting, so those of earlier days go a few at a time.
+    for _, group in groupby(past, key=lambda pair: _turn_of(pair[0], until)):
+        together = list(group)
+        clock.set(together[-1][0])
+        list(intake.emit(runtime, [event for _, event in together], intake.EmitReport()))
+        looping.run(Pass(runtime).run())
+
+
+def _turn_of(moment: datetime, until: datetime) -> tuple[date, int]:
+    return moment.date(), moment.hour // (1 if until - moment < timedelta(days=1) else 3)
 
 
 def _happenings(until: datetime, complaints_a_day: int) -> Iterator[tuple[datetime, dict[str, Any]]]:

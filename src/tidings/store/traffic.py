@@ -6,6 +6,7 @@ under way are few, and are read through the outbox's indexes.
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from tidings.model.time import Millis, to_millis
 from tidings.store import bulk
 from tidings.store.database import is_sqlite
 from tidings.store.events import tenants
-from tidings.store.filters import Selection, matching_deliveries
+from tidings.store.filters import Selection, matching_deliveries, starts_with
 from tidings.store.tables import deliveries, events
 
 _UNDER_WAY = (Status.QUEUED, Status.SENDING)
@@ -41,9 +42,17 @@ class Cell(NamedTuple):
 
 
 class Matches(NamedTuple):
-    total: int
+    # None if counting would hold up the page, as with a prefix of very many references. `total` then gives it.
+    total: int | None
     # Newest first.
     ids: list[int]
+
+
+class _Part(NamedTuple):
+    """One condition, worded for its own index and for a walk by id."""
+
+    indexed: ColumnElement[bool]
+    walked: ColumnElement[bool]
 
 
 def by_period(connection: Connection, tenant: str, edges: Sequence[Millis]) -> Counter[Cell]:
@@ -69,20 +78,25 @@ def by_period(connection: Connection, tenant: str, edges: Sequence[Millis]) -> C
     return +counts
 
 
+def total(connection: Connection, selection: Selection) -> int:
+    return sum(_count(connection, part.indexed) for part in _parts(connection, selection))
+
+
 def matches(connection: Connection, selection: Selection, *, limit: int, before: int | None = None) -> Matches:
     """How many deliveries match, and the newest of them with an id below `before`."""
-    total, ids = 0, list[int]()
-    earlier = [] if before is None else [_c.id < before]
-    for indexed, walked in _parts(connection, selection):
-        count, newest = connection.execute(select(func.count(), func.max(_c.id + 0)).where(indexed)).one()
-        total += count
+    of_case = _broad_prefix(connection, selection)
+    counts: list[int | None] = []
+    ids: list[int] = []
+    for part in _parts(connection, replace(selection, reference_prefix=None) if of_case else selection):
+        count = _count(connection, part.indexed)
         if count > _FEW:
-            query = select(_c.id).where(walked, _c.id <= newest, *earlier).order_by(_c.id.desc())
-            ids += connection.scalars(query.limit(limit))
+            counts.append(None if of_case else count)
+            ids += _walk(connection, part, of_case, limit, before)
         elif count:
-            query = select(_c.id).where(indexed, *([] if before is None else [_c.id + 0 < before]))
+            counts.append(_count(connection, part.indexed, *of_case) if of_case else count)
+            query = select(_c.id).where(part.indexed, *of_case, *([_c.id + 0 < before] if before else []))
             ids += connection.scalars(query.order_by((_c.id + 0).desc()).limit(limit))
-    return Matches(total, sorted(ids, reverse=True)[:limit])
+    return Matches(None if None in counts else sum(filter(None, counts)), sorted(ids, reverse=True)[:limit])
 
 
 def unsent_events(connection: Connection, tenant: str) -> Counter[str]:
@@ -94,10 +108,40 @@ def unsent_events(connection: Connection, tenant: str) -> Counter[str]:
     return +counts
 
 
-def _parts(connection: Connection, selection: Selection) -> list[tuple[ColumnElement[bool], ColumnElement[bool]]]:
-    """Conditions that share out the matches, each worded twice: for its own index, and for a walk by id."""
+def _count(connection: Connection, *conditions: ColumnElement[bool]) -> int:
+    return connection.scalar(select(func.count()).select_from(deliveries).where(*conditions)) or 0
+
+
+def _walk(
+    connection: Connection, part: _Part, also: list[ColumnElement[bool]], limit: int, before: int | None
+) -> Sequence[int]:
+    """Most pages are filled close to where they start. If not, the index says where the next match is."""
+    query = select(_c.id).where(part.walked, *also).order_by(_c.id.desc()).limit(limit)
+    start = before - 1 if before else connection.scalar(select(func.max(_c.id))) or 0
+    near = connection.scalars(query.where(_c.id.between(start - _FEW, start))).all()
+    if len(near) == limit:
+        return near
+    newest = connection.scalar(select(func.max(_c.id + 0)).where(part.indexed, _c.id + 0 <= start))
+    return connection.scalars(query.where(_c.id <= (newest or 0))).all()
+
+
+def _broad_prefix(connection: Connection, selection: Selection) -> list[ColumnElement[bool]]:
+    """If the prefix names too many events to start from, the conditions that test it on each delivery instead."""
+    if not selection.reference_prefix:
+        return []
+    prefixed = starts_with(events.c.reference, selection.reference_prefix)
+    named = events.c.tenant.in_(_tenants(connection, selection.tenant)) & prefixed
+    count, last = connection.execute(select(func.count(), func.max(events.c.seq + 0)).where(named)).one()
+    if count <= _FEW // 2:
+        return []
+    return [_c.event_seq + 0 <= last, select(prefixed).where(events.c.seq == _c.event_seq).scalar_subquery().is_(True)]
+
+
+def _parts(connection: Connection, selection: Selection) -> list[_Part]:
+    """Between them they hold each match once."""
     if selection.names_events or any(one is not None for one in (selection.person, selection.ids, selection.provider)):
-        return [(matching_deliveries(connection, selection),) * 2]
+        condition = matching_deliveries(connection, selection)
+        return [_Part(condition, condition)]
     names = _tenants(connection, selection.tenant)
     wanted = set(selection.statuses or Status)
     channel = selection.channel and selection.channel.lower()
@@ -109,14 +153,14 @@ def _parts(connection: Connection, selection: Selection) -> list[tuple[ColumnEle
     lanes = [lane for lane in _lanes(connection) if lane[0] in wanted and channel in (None, lane[1])]
     statuses, channels = ({lane[at] for lane in lanes} for at in (0, 1))
     parts = [
-        (
+        _Part(
             and_(_ENDED, _c.status.in_(statuses), _c.channel.in_(channels), _c.tenant.in_(names), *rest),
             and_(_unindexed(_c.status).in_(statuses), _c.channel.in_(channels), ours, *rest),
         )
     ]
     rest += [_c.channel == channel] if channel else []
     for status in wanted.intersection(_UNDER_WAY):
-        parts.append((and_(_is(status), ours, *rest), and_(_unindexed(_c.status) == status.value, ours, *rest)))
+        parts.append(_Part(and_(_is(status), ours, *rest), and_(_unindexed(_c.status) == status.value, ours, *rest)))
     return parts
 
 

@@ -33,3 +33,10 @@ for (const button of document.querySelectorAll("button[data-copy]")) {
     button.textContent = "Copied";
   });
 }
+
+// A total that is slow to count arrives after its page.
+for (const link of document.querySelectorAll("a[data-fills]")) {
+  const reply = await fetch(link.href);
+  const counted = new DOMParser().parseFromString(await reply.text(), "text/html").getElementById(link.dataset.fills);
+  if (counted) link.replaceWith(counted.textContent);
+}

@@ -1,0 +1,67 @@
+from collections import Counter
+from dataclasses import replace
+from itertools import product
+from random import Random
+
+import pytest
+
+from tests.support.town import event, rule, rules
+from tidings.model.deliveries import Status
+from tidings.model.reasons import Reason
+from tidings.model.time import to_datetime, to_millis
+from tidings.store import log, traffic
+from tidings.store.filters import Selection
+from tidings.store.tables import deliveries
+
+HOUR = 3_600_000
+
+
+@pytest.fixture
+def busy(open_town):
+    """Deliveries of three tenants in every status, over six hours."""
+    town, chance = open_town(), Random(1)
+    town.app.apply(rules(rule(channels=["sms", "email", "inapp"])))
+    citizen = {"citizen": {"id": "asha", "phone": "+919876543210"}}
+    places = product(("pb", "pb.amritsar", "pbx"), ("PG-1", "PG-2", "WS-1", None), range(3))
+    town.app.emit([event(tenant=tenant, reference=case, participants=citizen) for tenant, case, _ in places])
+    with town.runtime.database.write() as connection:
+        for number in range(1, 109):
+            changed = {"status": chance.choice(list(Status)), "created_at": town.clock.now() + number % 6 * HOUR}
+            connection.execute(deliveries.update().filter_by(id=number).values(changed))
+    return town
+
+
+def test_totals_and_pages_agree_with_the_plain_log_whichever_way_they_are_found(busy, monkeypatch):
+    start = busy.clock.now()
+    filters = [
+        {},
+        {"channel": "SMS"},
+        {"channel": "telegram"},
+        {"statuses": [Status.QUEUED, Status.FAILED]},
+        {"reason": Reason.NO_ADDRESS},
+        {"since": to_datetime(start + HOUR), "until": to_datetime(start + 3 * HOUR)},
+        {"person": "asha"},
+    ]
+    with busy.runtime.database.read() as connection:
+        for few, given, prefix in product((4, 1000), filters, (None, "PG")):
+            monkeypatch.setattr(traffic, "_FEW", few)
+            selection = Selection(tenant="pb", reference_prefix=prefix, **given)
+            expected = [one.id for one in log.newest(connection, selection, limit=1000)]
+            first = traffic.matches(connection, selection, limit=3)
+            rest = traffic.matches(connection, selection, limit=1000, before=min(first.ids, default=None))
+            assert first.ids + rest.ids == expected, selection
+            assert traffic.total(connection, selection) == len(expected)
+            assert first.total == len(expected) or (first.total is None and prefix and few == 4)
+        assert traffic.matches(connection, replace(selection, tenant="nobody"), limit=3) == (0, [])
+
+
+def test_the_chart_counts_each_delivery_of_a_tenant_and_its_children_once(busy):
+    edges = [busy.clock.now() + hours * HOUR for hours in (1, 2, 5)]
+    expected = Counter(
+        (int(created >= edges[1]), one.channel, one.status)
+        for one in busy.log(tenant="pb")
+        if edges[0] <= (created := to_millis(one.created_at)) < edges[-1]
+    )
+    with busy.runtime.database.read() as connection:
+        assert traffic.by_period(connection, "pb", edges) == expected
+    assert expected.total() == 48
