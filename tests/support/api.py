@@ -34,10 +34,14 @@ def client(runtime, role=None, tenant="default", **options):
     return TestClient(create_app(runtime), headers=headers, **{"follow_redirects": False} | options)
 
 
-@contextmanager
 def served(runtime, *, worker=True, port=0):
     """The whole service on a loopback port, in a thread. Yields its URL, with the sub-path if there is one."""
-    server, loop, errors = Server(runtime, port=port, worker=worker), asyncio.new_event_loop(), []
+    return running(Server(runtime, port=port, worker=worker))
+
+
+@contextmanager
+def running(server):
+    loop, errors = asyncio.new_event_loop(), []
 
     def run():
         try:

@@ -4,7 +4,7 @@ from functools import cache
 from importlib.metadata import version
 from urllib.parse import unquote, urlsplit
 
-from fastapi import Depends, FastAPI, Request
+from fastapi import Depends, FastAPI
 
 from tidings.api import (
     bridge,
@@ -24,12 +24,11 @@ from tidings.api import (
     rules,
 )
 from tidings.api.commits import GroupCommit
-from tidings.api.context import guarded_routes
+from tidings.api.context import closed_unless_guarded
 from tidings.api.counters import Counters
 from tidings.api.edge import AnyOrigin, Edge
 from tidings.api.keyring import Keyring
 from tidings.api.live import LiveInboxes
-from tidings.pipeline.access import Forbidden
 from tidings.pipeline.runtime import Runtime
 
 # In the order in which they are tried. Intake is the busiest, and a person's id would swallow a path under `consent`.
@@ -41,15 +40,6 @@ _PARTS = (
 
 def create_api(runtime: Runtime) -> FastAPI:
     """Without the console, which `tidings.server.create_app` adds."""
-
-    @cache
-    def unguarded() -> set[int]:
-        return {id(route.original_route) for route, guard in guarded_routes(app) if guard is None}
-
-    async def closed_unless_guarded(request: Request) -> None:
-        if id(request.scope["route"]) in unguarded():
-            raise Forbidden("this route does not say who may use it, so nobody may")
-
     app = FastAPI(
         title="Tidings",
         version=version("tidings"),

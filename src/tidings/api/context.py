@@ -11,9 +11,10 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 from fastapi import Depends, FastAPI, Request
 from fastapi.dependencies.models import Dependant
-from fastapi.routing import RouteContext, iter_route_contexts
+from fastapi.routing import APIRoute, RouteContext, iter_route_contexts
 from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
+from starlette.routing import BaseRoute
 
 from tidings.api.keyring import Keyring
 from tidings.api.problems import Refusal
@@ -21,7 +22,7 @@ from tidings.formats.json_values import parse_json
 from tidings.model.errors import InvalidInput, Problem, did_you_mean
 from tidings.model.privacy import mask
 from tidings.model.strict import problems_of
-from tidings.pipeline.access import Caller, Permission
+from tidings.pipeline.access import Caller, Forbidden, Permission
 from tidings.pipeline.runtime import Runtime
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
@@ -97,10 +98,18 @@ Administering = Annotated[Caller, Depends(Needs(Permission.ADMINISTER))]
 
 
 def guarded_routes(app: FastAPI) -> Iterator[tuple[RouteContext, Guard | None]]:
-    """The route table, each route with its strictest guard."""
-    for route in iter_route_contexts(app.routes):
-        guards = list(_guards(route.dependant)) if hasattr(route, "dependant") else []
-        yield route, max(guards, key=lambda guard: isinstance(guard, Needs), default=None)
+    return ((route, _guard_of(route.original_route)) for route in iter_route_contexts(app.routes))
+
+
+async def closed_unless_guarded(request: Request) -> None:
+    if _guard_of(request.scope["route"]) is None:
+        raise Forbidden("this route does not say who may use it, so nobody may")
+
+
+def _guard_of(route: BaseRoute) -> Guard | None:
+    """The strictest, if there are several."""
+    guards = _guards(route.dependant) if isinstance(route, APIRoute) else ()
+    return max(guards, key=lambda guard: isinstance(guard, Needs), default=None)
 
 
 def _guards(dependant: Dependant) -> Iterator[Guard]:

@@ -57,7 +57,7 @@ class Filters(StrictModel):
         return Selection(tenant=caller.tenant, ids=ids, statuses=list(dict.fromkeys(self.status)), **stated)
 
 
-class LogQuery(Paging, Filters):
+class LogQuery(Filters, Paging):
     pass
 
 

@@ -116,9 +116,8 @@ def revoke_key(runtime: Runtime, tenant: str, name: str, actor: str) -> None:
     tenant, name = _tenant(tenant), _key_name(name)
     with runtime.database.write() as connection:
         if not keys.revoke(connection, tenant, name, runtime.now()):
-            others = [row for row in keys.listing(connection, tenant) if row.revoked_at is None]
-            advice = next((f" The tenant {row.tenant} has one." for row in others if row.name == name), None)
-            advice = advice or did_you_mean(name, (row.name for row in others))
+            live = (row.name for row in keys.listing(connection, tenant) if row.revoked_at is None)
+            advice = did_you_mean(name, set(live) - {name}) or " `tidings keys list` shows each key's tenant."
             raise NotFound(f"the tenant {tenant} has no live key named {name!r}.{advice}")
         audit.record(connection, tenant, actor, "keys.revoke", name, runtime.now())
 
