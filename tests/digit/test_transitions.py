@@ -253,6 +253,13 @@ def test_a_phone_is_put_together_as_digit_means_it(open_sqlite_town, digit, asha
     assert [(sent.recipient, sent.to) for sent in town.provider.sent] == [("asha", phone)]
 
 
+@pytest.mark.parametrize("created", [1_798_759_800_000, 1_798_759_800, 1_798_759_800.5, "1798759800000"])
+def test_a_time_may_count_in_seconds(digit, asha, created):
+    message = digit.move("PG-1", asha, "APPLY", "OPEN")
+    message["service"]["auditDetails"]["createdTime"] = created
+    assert events_of(message)[0].data["date"] == "31/12/2026"
+
+
 def test_a_broken_message_names_its_field_and_our_own_events_are_left_alone(digit, asha):
     message = digit.move("PG-1", asha, "APPLY", "OPEN")
     message["service"]["tenantId"] = None

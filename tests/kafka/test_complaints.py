@@ -6,8 +6,9 @@ import sys
 from collections import Counter
 from contextlib import contextmanager
 
-from tests.support.digit_services import CITY, LIVE_TOKEN, STATE, pgr_rules
+from tests.support.digit_services import CITY, LIVE_TOKEN, STATE, envelope, pgr_rules
 from tests.support.digit_town import digit_services  # noqa: F401
+from tests.support.kafka import Door
 from tests.support.waiting import eventually
 from tidings import Tidings
 
@@ -134,3 +135,25 @@ def test_two_complaints_reach_exactly_the_right_people_through_an_outage_and_a_k
     )
     log = (tmp_path / "worker.log").read_text()
     assert [hidden for hidden in (LIVE_TOKEN, asha["mobileNumber"], "Traceback") if hidden in log] == []
+
+
+def test_a_reader_killed_between_our_commit_and_kafkas_loses_and_repeats_nothing(tmp_path, cluster):
+    topic = cluster.topic("complaints.domain.events")
+    sent = [f"Message {number}" for number in range(40)]
+    cluster.send(topic, *(envelope(body=text) for text in sent))
+    with Door(cluster) as door:
+        feed = {"topics": topic, "start": "earliest"}
+        kafka = {"brokers": door.brokers, "session_timeout": "4s", "max_waiting": 15, "bridge": feed}
+        (tmp_path / "tidings.yaml").write_text(json.dumps({"lease": "1s", "kafka": kafka}))
+        door.holds_commits = True
+        with Tidings(folder=tmp_path) as app:
+            with worker(tmp_path):
+                eventually(lambda: app.log(tenant=CITY))
+            assert cluster.committed("tidings-bridge", topic) == 0
+            assert 0 < len(app.why("PG-1", tenant=CITY)) < len(sent)
+            door.holds_commits = False
+            with worker(tmp_path):
+                eventually(lambda: cluster.committed("tidings-bridge", topic) == len(sent))
+                eventually(lambda: all(story.state == "planned" for story in app.why("PG-1", tenant=CITY)))
+            rows = app.log(tenant=CITY)
+    assert len(rows) == len({row.event for row in rows}) == len(sent)

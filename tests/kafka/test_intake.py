@@ -110,7 +110,10 @@ def test_digits_history_is_passed_over_and_what_comes_while_we_are_away_is_not(o
     assert town.texts() == ["While away"]
 
 
-def test_tls_and_sasl_are_spoken_and_a_refusal_is_reported_until_it_ends(open_reader, cluster, tmp_path, caplog):
+def test_over_tls_and_sasl_a_refusal_and_an_outage_are_reported_and_outlived(
+    open_reader, cluster, tmp_path, caplog, monkeypatch
+):
+    monkeypatch.setattr("tidings.kafka.reader._CHECK_SECONDS", 1)
     authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
@@ -123,8 +126,12 @@ def test_tls_and_sasl_are_spoken_and_a_refusal_is_reported_until_it_ends(open_re
             eventually(lambda: "kafka.events" in warnings(town))
             assert "FAKE-PASSWORD" not in caplog.text + warnings(town) and "127.0.0.1" not in warnings(town)
             door.account = ("tidings", "FAKE-PASSWORD")
-            eventually(lambda: stories(town))
-            assert "kafka.events" not in warnings(town)
+            eventually(lambda: stories(town) and "kafka.events" not in warnings(town))
+            door.is_open = False
+            eventually(lambda: "Kafka did not answer" in warnings(town))
+            cluster.send(topic, event())
+            door.is_open = True
+            eventually(lambda: len(stories(town)) == 2 and "kafka.events" not in warnings(town))
 
 
 def test_no_dead_letter_or_log_row_holds_a_token(open_sqlite_town, tmp_path):

@@ -13,7 +13,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 
 from tidings.kafka.service import intake_for
 
-_API_VERSIONS, _SASL_HANDSHAKE, _PRODUCE = 18, 17, 0
+_API_VERSIONS, _SASL_HANDSHAKE, _PRODUCE, _OFFSET_COMMIT = 18, 17, 0, 8
 _names = itertools.count(1)
 
 
@@ -92,6 +92,8 @@ class Door(socketserver.ThreadingTCPServer):
         self.is_open = True
         # A write reaches the cluster, and its answer does not come back.
         self.loses_acknowledgements = False
+        # A commit of offsets never reaches the cluster.
+        self.holds_commits = False
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -118,6 +120,8 @@ class _Visit(socketserver.BaseRequestHandler):
         theirs, ours = (b"127.0.0.1" + struct.pack(">i", port) for port in (door.cluster.port, door.server_address[1]))
         while (request := _read(client)) and door.is_open:
             kind, _, correlation = struct.unpack(">hh4s", request[:8])
+            if kind == _OFFSET_COMMIT and door.holds_commits:
+                continue
             if kind == _SASL_HANDSHAKE:
                 _write(client, correlation + struct.pack(">hih", 0, 1, 5) + b"PLAIN")
                 if not (signed_in := _read(client).decode().split("\0")[1:] == list(door.account)):

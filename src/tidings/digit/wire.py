@@ -68,10 +68,10 @@ def read_answer(shape: type[WireT], service: str, answer: Any) -> WireT:
 def _as_millis(given: Any) -> Any:
     if isinstance(given, str) and given.isdecimal():
         given = int(given[:20])
-    if type(given) is not int or not 0 <= given < _LAST_MOMENT:
+    if type(given) not in (int, float) or not 0 <= given < _LAST_MOMENT:
         raise ValueError("must be milliseconds since 1970")
     # Some of DIGIT's records count in seconds.
-    return given * 1000 if given * 1000 < _LAST_MOMENT else given
+    return round(given * 1000 if given * 1000 < _LAST_MOMENT else given)
 
 
 Timestamp = Annotated[Millis, BeforeValidator(_as_millis)]

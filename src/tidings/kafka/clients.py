@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import ssl
-from contextlib import suppress
+from collections.abc import Awaitable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -63,13 +63,18 @@ async def start_producer(options: dict[str, Any]) -> Any:
     return producer
 
 
-async def discard(producer: Any) -> None:
-    """Stopping waits for what is buffered, which during an outage is for ever."""
-    with suppress(Exception):
-        async with asyncio.timeout(_CLOSING_SECONDS):
-            await producer.stop()
-    with suppress(Exception):
-        await producer.client.close()
+async def discard(client: Any) -> None:
+    """Ends a producer or a consumer. During an outage its own `stop` can hang, or give up before the sockets close."""
+    await _at_most(client.stop())
+    await _at_most((getattr(client, "client", None) or client._client).close())
+
+
+async def _at_most(step: Awaitable[None]) -> None:
+    # In a task of its own, since the library lets its inner tasks' CancelledError out.
+    task = asyncio.ensure_future(step)
+    await asyncio.wait([task], timeout=_CLOSING_SECONDS)
+    task.cancel()
+    await asyncio.gather(task, return_exceptions=True)
 
 
 async def partitions(options: dict[str, Any], topics: list[str]) -> dict[str, list[int]]:
@@ -79,7 +84,7 @@ async def partitions(options: dict[str, Any], topics: list[str]) -> dict[str, li
         await admin.start()
         described = await admin.describe_topics(topics)
     finally:
-        await admin.close()
+        await _at_most(admin.close())
     for topic in described:
         if (error := errors.for_code(topic["error_code"])) not in (errors.NoError, errors.UnknownTopicOrPartitionError):
             raise error()

@@ -73,11 +73,11 @@ class KafkaProvider(Provider[KafkaProviderSettings]):
                 )
         except Exception as error:  # Nothing has been handed over yet.
             return _refusal(error) or Outcome(Result.RETRY, clients.fault_of(error), nothing_sent=True)
-        try:
-            await asyncio.wait_for(asyncio.shield(written), seconds)
-        except Exception as error:  # The cluster may have it all the same.
+        await asyncio.wait([written], timeout=seconds)
+        if fault := written.exception() if written.done() and not written.cancelled() else TimeoutError():
+            # The cluster may have it all the same.
             await self._drop(producer)
-            return _refusal(error) or Outcome(Result.UNKNOWN, clients.fault_of(error))
+            return _refusal(fault) or Outcome(Result.UNKNOWN, clients.fault_of(fault))
         self._heard_at = time.monotonic()
         return Outcome(Result.SENT)
 
@@ -118,7 +118,7 @@ class KafkaProvider(Provider[KafkaProviderSettings]):
             await clients.discard(producer)
 
 
-def _refusal(error: Exception) -> Outcome | None:
+def _refusal(error: BaseException) -> Outcome | None:
     if isinstance(error, InvalidInput):
         return Outcome(Result.ACCOUNT_FAULT, str(error))
     if clients.is_refusal(error):

@@ -18,9 +18,11 @@ from tidings.settings.kafka import KafkaSettings
 _BATCH = 500
 _POLL_MS = 250
 _PATIENCE_SECONDS = 15
+_DRAIN_SECONDS = 5
 _LONGEST_WAIT_SECONDS = 30
 # A cluster that has gone away looks just like one with nothing to say, so it is asked this often.
-_CHECK_SECONDS = 30
+_CHECK_SECONDS = 10
+_NEW_TOPICS_MS = 30_000
 _CROWDED = "reading is paused while kafka.max_waiting events wait to be planned"
 
 log = logging.getLogger(__name__)
@@ -50,15 +52,15 @@ class Reader:
             stopping = asyncio.create_task(self._stopped.wait())
             await asyncio.wait([reading, stopping], return_when=asyncio.FIRST_COMPLETED)
             stopping.cancel()
-            try:
-                # Once told to stop, a batch gets this long to end. If it does not, it is read again.
-                await asyncio.wait_for(reading, 5)
-            except Exception as error:  # Whatever was not committed is read again.
-                if not self._stopped.is_set():
-                    await self._after_failure(error)
+            # Once told to stop, a batch gets a little time to end. Whatever was not committed is read again.
+            await asyncio.wait([reading], timeout=_DRAIN_SECONDS)
+            reading.cancel()
+            [error] = await asyncio.gather(reading, return_exceptions=True)
+            if error and not self._stopped.is_set():
+                await self._after_failure(error)
 
-    async def _after_failure(self, error: Exception) -> None:
-        if isinstance(error, self._kafka.errors.KafkaError | OSError):
+    async def _after_failure(self, error: BaseException) -> None:
+        if isinstance(error, self._kafka.errors.KafkaError | OSError | asyncio.CancelledError):
             error = Unavailable(clients.fault_of(error))
         log_failure(log, "kafka_interrupted", error, feed=self._name)
         await self._report(str(error) if isinstance(error, TidingsError) else f"reading raised {type(error).__name__}")
@@ -76,7 +78,7 @@ class Reader:
             isolation_level="read_committed",
             session_timeout_ms=session,
             heartbeat_interval_ms=min(session // 3, 3000),
-            metadata_max_age_ms=_CHECK_SECONDS * 1000,
+            metadata_max_age_ms=_NEW_TOPICS_MS,
         )
         try:
             await consumer.start()
@@ -85,8 +87,7 @@ class Reader:
             log.info("kafka_reading", extra={"feed": self._name, "group": self._feed.group})
             await self._read(consumer)
         finally:
-            with suppress(Exception):
-                await asyncio.wait_for(consumer.stop(), _PATIENCE_SECONDS)
+            await clients.discard(consumer)
 
     async def _find_starts(self, consumer: Any) -> None:
         """Kafka's own `latest` moves on with each restart until there is a commit, and skips what came between."""
@@ -137,7 +138,7 @@ class Reader:
             await self._publish(letters)
         # After a rebalance the partitions' new reader reads these again, and finds them stored.
         with suppress(self._kafka.errors.CommitFailedError, self._kafka.errors.IllegalStateError):
-            await consumer.commit(offsets)
+            await asyncio.wait_for(consumer.commit(offsets), _PATIENCE_SECONDS)
 
     async def _publish(self, letters: list[DeadLetter]) -> None:
         """Their log rows are on disk and name their offsets, so a dead-letter topic in trouble holds up nothing."""
