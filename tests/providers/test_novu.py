@@ -12,7 +12,7 @@ from tests.support.vendors import CONTENT_SID, OpenApi, vendor, whatsapp_message
 from tidings.model.deliveries import Content
 from tidings.model.outcomes import Result
 from tidings.providers import novu as novu_module
-from tidings.providers.novu_bootstrap import bootstrap, integrations
+from tidings.providers.novu.bootstrap import bootstrap, integrations
 
 TRIGGER = "/v1/events/trigger"
 EMAIL = make_message("a < b\n{{ c }}", channel="email", to="asha@example.org", recipient_name="Asha", locale="hi-IN")

@@ -26,18 +26,13 @@ def register(app: typer.Typer) -> None:
 
 def callback_url(name: Annotated[str, typer.Argument(help="A provider's name in the settings.")]) -> None:
     """Print the URL at which a vendor reports receipts and replies. It may hold a secret."""
-    from tidings.providers.africastalking import AfricasTalkingProvider
-    from tidings.providers.kannel import KannelProvider
-
     with opened() as runtime:
         provider = runtime.providers.get(name)
         if provider is None:
             raise NotFound(f"there is no provider {name!r}.{did_you_mean(name, runtime.providers)}")
     if not (provider.reports_receipts or provider.reports_stop):
         raise InvalidInput(f"a provider of type {provider.settings.type} takes no callbacks")
-    url = provider.context.callback_url
-    if isinstance(provider, AfricasTalkingProvider | KannelProvider):
-        url = provider.standing_callback_url()
+    url = provider.standing_callback_url()
     if url is None:
         raise InvalidInput("public_url is not set; set it to the address at which the vendor can reach Tidings")
     say(url)
@@ -47,7 +42,7 @@ def callback_url(name: Annotated[str, typer.Argument(help="A provider's name in 
 def templates(provider: Named = None, tenant: Tenant = "default", as_json: Json = False) -> None:
     """List the account's Content templates against the tenant's WhatsApp texts. Exit 1 if one of ours cannot go."""
     from tidings.providers.twilio import TwilioProvider
-    from tidings.providers.twilio_content import compare, list_contents
+    from tidings.providers.twilio.content import compare, list_contents
 
     with opened() as runtime:
         serving = {name: one for name, one in runtime.providers.items() if runtime.providers.serves(name, tenant)}
@@ -71,12 +66,12 @@ def templates(provider: Named = None, tenant: Tenant = "default", as_json: Json 
 @novu.command()
 def bootstrap(provider: Named = None, dry_run: DryRun = False, as_json: Json = False) -> None:
     """Create the workflow of each channel, or check the one that exists. Exit 1 if one cannot be used."""
-    from tidings.providers import novu_bootstrap
     from tidings.providers.novu import NovuProvider
+    from tidings.providers.novu.bootstrap import bootstrap as prepare
 
     with opened() as runtime:
         chosen = _choose(runtime.providers, NovuProvider, "novu", provider)
-    channels = novu_bootstrap.bootstrap(chosen, dry_run=dry_run)
+    channels = prepare(chosen, dry_run=dry_run)
     if as_json:
         for channel in channels:
             print_json(asdict(channel))

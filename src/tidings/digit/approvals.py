@@ -9,7 +9,7 @@ from tidings.model.errors import Unavailable
 from tidings.model.names import closest_locale
 from tidings.pipeline.runtime import Runtime
 from tidings.providers.twilio import TwilioProvider
-from tidings.providers.twilio_content import ContentTemplate, list_contents
+from tidings.providers.twilio.content import ContentTemplate, list_contents
 from tidings.rules.schema import RulesDocument, Text
 
 _PLACEHOLDER = re.compile(r"\{\{\s*(\w+)")

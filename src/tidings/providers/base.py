@@ -208,6 +208,10 @@ class Provider(ABC, Generic[SettingsT]):
         """What a callback says, once its signature holds."""
         raise BadSignature("this provider takes no callbacks")
 
+    def standing_callback_url(self) -> str | None:
+        """What the operator enters at the vendor, which may hold a secret. None without `public_url`."""
+        return self.context.callback_url
+
     def chat_link(self, token: str) -> str | None:
         """The link that opens a chat with us and sends the token back as a `ChatLink`."""
         return None

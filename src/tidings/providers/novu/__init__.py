@@ -13,9 +13,10 @@ from pydantic import Field
 
 from tidings.model.outcomes import Message, Outcome, Receipt, Result
 from tidings.model.privacy import keyed_hash
-from tidings.providers import novu_activity, whatsapp
+from tidings.providers import whatsapp
 from tidings.providers.base import Check, ProviderContext, ProviderSettings
 from tidings.providers.http import HttpProvider, HttpReply, HttpRequest, SendFailure, classify
+from tidings.providers.novu import activity
 from tidings.providers.vendor import BaseUrl, Credential, objects_at, plain_text, shaped, text_at, unconfirmed
 
 NovuChannel = Literal["email", "sms", "whatsapp"]
@@ -170,9 +171,9 @@ class NovuProvider(HttpProvider[NovuSettings]):
         transaction = vendor_id or idempotency_key
         try:
             notifications = await self._records("notifications", transaction)
-            if not novu_activity.has_ended(notifications):
+            if not activity.has_ended(notifications):
                 return "pending"
-            failure = novu_activity.failure(notifications, await self._records("messages", transaction))
+            failure = activity.failure(notifications, await self._records("messages", transaction))
         except SendFailure:
             return "pending"
         # Novu knows only that its own provider took the message, so success leaves it `sent`.
