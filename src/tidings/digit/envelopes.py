@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field
 
 from tidings.digit.wire import (
     COARSE_SOURCE,
+    MARKUP,
     PGR_WORKFLOW,
     RENDERED_SOURCE,
     Wire,
@@ -32,7 +33,6 @@ SUBSCRIBER_ID_MISSING = "NB_SUBSCRIBER_ID_MISSING"
 _PHONE = re.compile(r"\+?\d{7,15}")
 # No country where DIGIT runs has national numbers this long.
 _LONG_NUMBER = re.compile(r"[1-9]\d{10,14}")
-_MARKUP = re.compile(r"<[A-Za-z/!]|&#?\w+;")
 _PARTS = {"CITIZEN": "citizen", "EMPLOYEE": "assignee"}
 # `assigneeName` is left out on purpose: it holds the name of a role.
 _PLACEHOLDERS = {
@@ -143,7 +143,7 @@ def _rendered_event(envelope: Rendered) -> DirectEvent:
     key = (envelope.contact.type, action, to_state, envelope.channel.upper(), envelope.contact.locale)
     message = DirectMessage(
         channel=envelope.channel.lower(),
-        content=content_of(
+        content=_content(
             envelope.channel,
             envelope.rendered_body,
             envelope.subject,
@@ -175,14 +175,14 @@ def _rendered_event(envelope: Rendered) -> DirectEvent:
     )
 
 
-def content_of(
+def _content(
     channel: str, body: str, subject: str | None, about: str, template_id: str | None, parameters: list[str]
 ) -> Content:
     """DIGIT's email bodies are HTML. One with no markup goes as plain text, which keeps its line breaks."""
     if channel.lower() != "email":
         return Content(body, subject, template_id=template_id, parameters=tuple(parameters))
     subject = " ".join((subject or f"Complaint {about}").split())
-    return Content(html_to_text(body), subject, html=body) if _MARKUP.search(body) else Content(body, subject)
+    return Content(html_to_text(body), subject, html=body) if MARKUP.search(body) else Content(body, subject)
 
 
 def _recipient(envelope: Rendered) -> Person | None:
@@ -192,10 +192,10 @@ def _recipient(envelope: Rendered) -> Person | None:
     is_phone = bool(_PHONE.fullmatch(subscriber))
     phone = contact.phone or (subscriber if is_phone else None)
     person_id = contact.user_id or (None if is_phone else subscriber)
-    return person_of(person_id, contact.name, with_plus(phone), contact.email, contact.locale)
+    return person_of(person_id, contact.name, _with_plus(phone), contact.email, contact.locale)
 
 
-def with_plus(phone: str | None) -> str | None:
+def _with_plus(phone: str | None) -> str | None:
     """DIGIT joins the country code to the number, with or without its plus."""
     if phone and _LONG_NUMBER.fullmatch(phone):
         import phonenumbers
@@ -213,7 +213,7 @@ def _coarse_event(envelope: _Coarse) -> Event:
         is_citizen = one.type.upper() == "CITIZEN"
         name = _text(given.get("citizenName")) if is_citizen else None
         phone = one.mobile or (_text(given.get("mobileNumber")) if is_citizen else None)
-        if person := person_of(one.user_id, name, with_plus(phone)):
+        if person := person_of(one.user_id, name, _with_plus(phone)):
             participants.setdefault(_PARTS.get(one.type.upper(), one.type.lower()), []).append(person)
     return Event(
         id=envelope.event_id,

@@ -19,6 +19,8 @@ PGR_SOURCE = "digit:pgr"
 COARSE_SOURCE = "digit:coarse"
 RENDERED_SOURCE = "digit:rendered"
 PGR_WORKFLOW = "PGR"
+# A tag or an entity, by which an email body shows that it is more than plain text.
+MARKUP = re.compile(r"<[A-Za-z/!]|&#?\w+;")
 
 _MASKED = "***"
 _LONG_NUMBER = re.compile(r"(?<!\d)\d{4,}(\d{3})")
