@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from tidings.model.deliveries import Content
+from tidings.model.time import Millis
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,9 +70,10 @@ class Outcome:
 
 @dataclass(frozen=True, slots=True)
 class Receipt:
-    """A provider's final word on a message, which it names by our key or by its own id."""
+    """A provider's word on a message, which it names by our key or by its own id."""
 
-    delivered: bool
+    # None: the provider has it, and cannot yet say more. That settles only an unknown outcome.
+    delivered: bool | None
     idempotency_key: str | None = None
     vendor_id: str | None = None
     detail: str = ""
@@ -86,6 +88,9 @@ class ConsentChange:
     channel: str
     address: str = field(repr=False)
     granted: bool
+    # The vendor's id for the reply and the time at which it was sent, so that a repeated or late one is not news.
+    reply_id: str | None = field(default=None, repr=False)
+    sent_at: Millis | None = None
 
 
 @dataclass(frozen=True, slots=True)

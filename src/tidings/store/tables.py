@@ -173,7 +173,7 @@ receipts = Table(
     _required("provider", _Key),
     Column("idempotency_key", _Key),
     Column("vendor_id", _Key),
-    _required("delivered", Boolean),
+    Column("delivered", Boolean),
     _required("opted_out", Boolean),
     Column("detail", Text),
     _required("received_at", _Millis),
@@ -261,6 +261,8 @@ consents = Table(
     _required("granted", Boolean),
     _required("how", Text),
     _required("decided_at", _Millis),
+    # A keyed hash that names the vendor's report, so that it counts once.
+    Column("report", _Key),
     Index("tidings_consents_subject", "subject"),
 )
 

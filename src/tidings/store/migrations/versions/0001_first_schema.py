@@ -54,6 +54,7 @@ def upgrade() -> None:
         sa.Column("granted", sa.Boolean(), nullable=False),
         sa.Column("how", sa.Text(), nullable=False),
         sa.Column("decided_at", sa.BigInteger(), nullable=False),
+        sa.Column("report", KEY, nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("tidings_consents_subject", "tidings_consents", ["subject"])
@@ -236,7 +237,7 @@ def upgrade() -> None:
         sa.Column("provider", KEY, nullable=False),
         sa.Column("idempotency_key", KEY, nullable=True),
         sa.Column("vendor_id", KEY, nullable=True),
-        sa.Column("delivered", sa.Boolean(), nullable=False),
+        sa.Column("delivered", sa.Boolean(), nullable=True),
         sa.Column("opted_out", sa.Boolean(), nullable=False),
         sa.Column("detail", sa.Text(), nullable=True),
         sa.Column("received_at", sa.BigInteger(), nullable=False),
