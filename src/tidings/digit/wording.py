@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from tidings.digit.rows import TemplateRow
+from tidings.digit.wire import MARKUP
 from tidings.rules.texts import html_to_text
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 # A placeholder, or else a brace that Liquid would take for the start of its own markup.
 _TOKEN = re.compile(rf"\{{({_NAME})\}}|\{{(?=[{{%#])")
 _PLACEHOLDER_IN_LINK = re.compile(r"""href=["']?\{""", re.IGNORECASE)
-_MARKUP = re.compile(r"<[A-Za-z/!]|&#?\w+;")
 # Names that mean something else to Liquid or to our templates.
 _RESERVED = frozenset(
     {"event", "recipient", "participants", "actor", "data", "vars", "digest", "true", "false", "nil", "null"}
@@ -51,7 +51,7 @@ def text_of(row: TemplateRow) -> dict[str, Any]:
     text = {"subject": to_liquid(subject or _DEFAULT_SUBJECT)}
     # A link's target is known only once it is rendered, so then the plain part is left to be made from the HTML.
     if not _PLACEHOLDER_IN_LINK.search(row.body):
-        text["body"] = to_liquid(html_to_text(row.body) if _MARKUP.search(row.body) else row.body)
+        text["body"] = to_liquid(html_to_text(row.body) if MARKUP.search(row.body) else row.body)
     return text | {"html": to_liquid(row.body)}
 
 
