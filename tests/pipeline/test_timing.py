@@ -223,7 +223,80 @@ def test_what_waits_for_later_adds_no_work_to_what_is_due_now(open_sqlite_town):
         return steps[0]
 
     engine_events.listen(town.runtime.database.engine, "checkout", count)
-    alone = cost()
     later = {"send_at": "2028-01-01T00:00:00Z", "expires_at": "2028-02-01T00:00:00Z", "to_state": "OPEN"}
+    # Enough to fill the one page that retention looks at in each pass.
+    town.app.emit(event("LATER", reference=f"K-{number}", **later) for number in range(500))
+    with_few = cost()
     town.app.emit(event("LATER", reference=f"L-{number}", **later) for number in range(2000))
-    assert cost() < 1.5 * alone
+    assert cost() < 1.1 * with_few
+
+
+def test_a_digest_stays_open_through_quiet_hours_so_nothing_stale_leaves_in_the_morning(open_town):
+    town = open_town().with_defaults(BY_CASE, templates=LISTING, quiet_hours=QUIET)
+    town.clock.set("2027-01-04T22:00:00Z")
+    same, morning = {"data": {"case": "A"}}, datetime.fromisoformat("2027-01-05T07:00:00Z")
+    assert town.app.preview(event(**same))[0].not_before == morning
+    town.emit(id="first", **same)
+    town.emit(id="expired", expires_at="2027-01-05T02:00:00Z", **same)
+    town.emit(id="cancelled", reference="PG-2", **same)
+    town.deliver(after="1h")
+    assert {one.not_before for one in town.log()} == {morning}
+    town.emit(id="later", **same)
+    town.deliver(after="1h")
+    assert town.app.cancel("PG-2") == 1
+    town.deliver(after="7h")
+    assert town.texts() == ["A: first later"]
+
+
+def test_an_urgent_digest_neither_waits_for_the_morning_nor_takes_others_along(open_sqlite_town):
+    urgent = BY_CASE | {"id": "flood", "when": {"action": "FLOOD"}, "priority": "urgent"}
+    town = open_sqlite_town().with_defaults(urgent, BY_CASE, templates=LISTING, quiet_hours=QUIET)
+    town.clock.set("2027-01-04T22:00:00Z")
+    town.emit(id="usual", data={"case": "A"})
+    town.emit("FLOOD", id="flood", data={"case": "A"})
+    town.deliver(after="5m")
+    assert town.texts() == ["A: flood"]
+
+
+def test_a_digest_expires_with_the_last_of_its_items(open_sqlite_town):
+    town = open_sqlite_town().with_defaults(BY_CASE | {"expires_after": "1h"}, templates=LISTING)
+    town.emit(data={"case": "A"})
+    town.provider.answer("retry")
+    town.deliver(after="5m")
+    town.deliver(after="1h")
+    assert (town.texts(), town.states()[-1][2:]) == ([], ("cancelled", "expired"))
+
+
+def test_an_item_that_lacks_a_value_fails_alone_and_its_digest_goes(open_sqlite_town):
+    wards = "{% for item in digest.items %}[{{ item.ward }}]{% endfor %}"
+    town = open_sqlite_town().with_defaults(rule(digest={"window": "5m"}), body=wards)
+    assert town.app.preview(event(data={"ward": 7}))[0].body == "[7]"
+    for data in ({"ward": 7}, {}, {"ward": 9}):
+        town.emit(data=data)
+    town.deliver(after="5m")
+    assert (town.texts(), town.states()[1][2:]) == (["[7][9]"], ("failed", "missing_value"))
+
+
+@pytest.mark.parametrize(("states", "sent"), [(("OPEN", "IN_FIELD"), 0), (("NEW", "OPEN"), 1)])
+def test_an_event_with_no_time_follows_one_from_a_fast_clock(open_town, states, sent):
+    town = open_town().with_defaults(rule(when={"to_state": "OPEN"}, if_still_after="48h"))
+    town.emit(to_state=states[0], occurred_at="2027-01-04T14:30:00Z")
+    town.clock.advance("1h")
+    town.emit(to_state=states[1])
+    assert town.deliver(after="3d").sent == sent
+
+
+def test_a_comment_sets_no_second_reminder_about_the_same_state(open_sqlite_town):
+    overdue = rule(to={"person": "gita"}, when={"to_state": "OPEN"}, if_still_after="48h")
+    unanswered = rule("unanswered", to={"person": "hari"}, when={"action": "COMMENT"}, if_still_after="48h")
+    town = open_sqlite_town().with_defaults(overdue, unanswered)
+    town.emit(to_state="OPEN")
+    town.emit("COMMENT", from_state="open", to_state="OPEN")
+    town.deliver(after="3d")
+    assert sorted((one.recipient, one.action) for one in town.log()) == [("gita", "APPLY"), ("hari", "COMMENT")]
+
+
+def test_no_reminder_fires_before_its_events_send_at(open_sqlite_town):
+    town = open_sqlite_town().with_defaults(rule(if_still_after="1h"))
+    town.emit(to_state="OPEN", send_at="2027-01-05T09:00:00Z")
+    assert (town.deliver(after="23h").sent, town.deliver(after="1h").sent) == (0, 1)

@@ -4,9 +4,10 @@ from sqlalchemy import Connection
 
 from tidings.model.deliveries import Priority
 from tidings.model.events import DIGEST_SOURCE, Event
-from tidings.model.time import Millis
+from tidings.model.time import Millis, to_datetime
 from tidings.pipeline.outcomes import announce
 from tidings.pipeline.runtime import Runtime
+from tidings.planning.timing import quiet_until
 from tidings.store import bulk, cases, digests, events
 from tidings.store.database import take_turn
 from tidings.store.digests import Opener
@@ -39,13 +40,25 @@ def _due(connection: Connection, now: Millis) -> Opener | None:
 
 
 def _fold(runtime: Runtime, connection: Connection, opener: Opener, now: Millis) -> None:
+    rules, priority = runtime.configuration(connection).rules(opener.tenant), list(Priority)[opener.priority]
+    if rules and (morning := quiet_until(rules, opener.channel, priority, opener.timezone, now)):
+        # Folded now, it would wait with items that expire or are cancelled in the night.
+        digests.keep_open(connection, opener, morning)
+        return
     members = digests.members(connection, opener, LARGEST_DIGEST)
-    if outdated := cases.moved_on(connection, {seq for seq in members.values() if seq}):
+    if outdated := cases.moved_on(connection, {one.event_seq for one in members if one.withdraw_on_move}):
         announce(runtime, connection, cases.withdraw(connection, outdated, now))
-    carried = [delivery_id for delivery_id, seq in members.items() if seq not in outdated]
+    carried = [one for one in members if not (one.withdraw_on_move and one.event_seq in outdated)]
     if not carried:
         return
-    event = Event(id=f"digest:{carried[0]}:{now}", action="DIGEST", tenant=opener.tenant, source=DIGEST_SOURCE)
-    derivation = {"recipient": opener.recipient, "channel": opener.channel, "priority": list(Priority)[opener.priority]}
+    ends = [one.expires_at for one in carried if one.expires_at is not None]
+    event = Event(
+        id=f"digest:{carried[0].id}:{now}",
+        action="DIGEST",
+        tenant=opener.tenant,
+        source=DIGEST_SOURCE,
+        expires_at=to_datetime(max(ends)) if len(ends) == len(carried) else None,
+    )
+    derivation = {"recipient": opener.recipient, "channel": opener.channel, "priority": priority}
     [(_, seq)] = events.add(connection, [events.encode(event, now)._replace(derivation=bulk.as_json(derivation))])
-    digests.fold(connection, carried, seq, now)
+    digests.fold(connection, [one.id for one in carried], seq, now)

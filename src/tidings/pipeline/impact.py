@@ -15,6 +15,7 @@ from tidings.pipeline.jobs import Batch
 from tidings.pipeline.planner import BATCH
 from tidings.pipeline.runtime import Runtime
 from tidings.planning.plan import Planner
+from tidings.planning.timing import expected_at
 from tidings.rules.schema import Audience, RulesDocument
 from tidings.rules.sms import segments
 from tidings.store import cases, events, log
@@ -136,14 +137,15 @@ class _Side:
 
     def _content(self, planner: Planner, event: Event, planned: Planned, at: Millis) -> Content | None:
         """What goes out for this message. A digest counts once, at its first item, and as if it held that alone."""
-        if planned.status != "planned" or (planned.expires_at or float("inf")) <= (planned.not_before or at):
+        leaves_at = expected_at(planned, planner.rules) or at
+        if planned.status != "planned" or (planned.expires_at or float("inf")) <= leaves_at:
             return None
         if planned.digest is None:
             return planned.content
         group = (event.tenant, planned.recipient, planned.channel, planned.digest.group)
         if at < self._digest_closes.get(group, at):
             return None
-        self._digest_closes[group] = planned.not_before or at
+        self._digest_closes[group] = leaves_at
         return planner.plan_digest(
             event,
             [planned.digest],

@@ -14,6 +14,7 @@ from tidings.model.records import Record
 from tidings.model.time import Millis, to_datetime
 from tidings.planning.plan import Planner
 from tidings.planning.request import Adjust
+from tidings.planning.timing import expected_at
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +48,7 @@ def preview(
     """The event's messages, then the first firing of each reminder. People's addresses in a text are masked."""
     hidden = _addresses_mentioned(event, directory)
     for planned in planner.plan(event, directory=directory, secret=secret, now=now, story=story, adjust=adjust):
+        planned.not_before = expected_at(planned, planner.rules)
         yield _shown(planned, event, hidden)
     if story.reminders and event.occurred_at is None:
         event = event.model_copy(update={"occurred_at": to_datetime(now)})
@@ -56,7 +58,7 @@ def preview(
             event, directory=directory, secret=secret, now=due, story=Story(), reminder=reminder, adjust=adjust
         ):
             if planned.status == "planned":
-                planned.not_before = planned.not_before or due
+                planned.not_before = expected_at(planned, planner.rules) or due
                 planned.reason = planned.reason or Reason.SCHEDULED
                 planned.detail = planned.detail or "a reminder, sent only if the case has not moved by then"
             yield _shown(planned, event, hidden)

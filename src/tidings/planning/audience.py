@@ -32,7 +32,8 @@ class Pool:
 
     @property
     def shared_recipient(self) -> str:
-        return f"role:{self.role}:{self.scope}" if self.scope else f"role:{self.role}"
+        role = self.role or "all"
+        return f"role:{role}:{self.scope}" if self.scope else f"role:{role}"
 
     def __str__(self) -> str:
         return f"role {self.role} in scope {mask(self.scope[:80])}" if self.scope else f"role {self.role}"

@@ -7,10 +7,9 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from tidings.model.deliveries import Content
+from tidings.model.deliveries import Content, Priority
 from tidings.model.people import Person
-from tidings.model.plans import DigestItem, Planned
-from tidings.planning.addresses import address_of
+from tidings.model.plans import DigestItem
 from tidings.planning.refusal import Refusal
 from tidings.planning.render import Renderer, one_line
 from tidings.planning.request import Link
@@ -29,7 +28,9 @@ def digest_key(source: str | None, scope: View, rules: RulesDocument) -> str:
     return one_line(key)
 
 
-def digest_item(template: str, key: str, scope: View, content: Content | None, person: Person) -> DigestItem:
+def digest_item(
+    template: str, key: str, priority: Priority, scope: View, content: Content | None, person: Person
+) -> DigestItem:
     view = {
         "event": scope["event"],
         "data": to_jsonable_python(scope["data"], fallback=lambda _: None),
@@ -39,7 +40,7 @@ def digest_item(template: str, key: str, scope: View, content: Content | None, p
         "subject": content and content.subject,
         "body": content and content.body,
     }
-    group = hashlib.sha256(json.dumps([template, key]).encode()).hexdigest()[:24]
+    group = hashlib.sha256(json.dumps([template, key, priority]).encode()).hexdigest()[:24]
     return DigestItem(group, key, template, view, person.model_dump(mode="json", exclude_none=True))
 
 
@@ -54,20 +55,18 @@ class _DigestView(list[View]):
         return self._named[index] if isinstance(index, str) else super().__getitem__(index)
 
 
-def compose_digest(
-    planned: Planned, items: Sequence[DigestItem], person: Person, renderer: Renderer, link: Link
-) -> None:
-    """Gives `planned` its address and content, or raises `Refusal`."""
+def render_digest(
+    items: Sequence[DigestItem], recipient: str, channel: str, person: Person, renderer: Renderer, link: Link
+) -> tuple[str, Content]:
+    """The locale and the content. Raises `Refusal`."""
     last = items[-1]
-    planned.address = address_of(person, planned.channel, renderer.rules.region)
-    locale, text = renderer.choose(last.template, person.locale, planned.channel)
-    planned.locale = locale
+    locale, text = renderer.choose(last.template, person.locale, channel)
     scope = make_scope(
         renderer.vars.for_locale(locale),
         last.view["data"],
         event=last.view["event"],
         actor=last.view["actor"],
-        recipient=person_view(person) | {LINK_KEY: link(planned.recipient, planned.channel)},
+        recipient=person_view(person) | {LINK_KEY: link(recipient, channel)},
         digest=_DigestView([{**item.view["data"], **stated(item.view)} for item in items], last.key),
     )
-    planned.content = renderer.content(text, scope, planned.channel, locale, person)
+    return locale, renderer.content(text, scope, channel, locale, person)

@@ -8,8 +8,9 @@ from tidings.model.events import DirectEvent, Event
 from tidings.model.people import Person
 from tidings.model.plans import DigestItem, Planned, Reminder, Story
 from tidings.model.reasons import Reason
-from tidings.model.time import Millis
-from tidings.planning.digest import compose_digest
+from tidings.model.time import Millis, to_millis
+from tidings.planning.addresses import address_of
+from tidings.planning.digest import render_digest
 from tidings.planning.direct import plan_direct
 from tidings.planning.refusal import Refusal
 from tidings.planning.render import Renderer
@@ -94,7 +95,10 @@ class Planner:
         if self.rules is None or self.rules.mode == "off":
             return Refusal(Reason.MODE_OFF if self.rules else Reason.NO_RULES).mark(planned)
         try:
-            compose_digest(planned, items, person, self._renderer, link)
+            planned.address = address_of(person, channel, self.rules.region)
+            planned.locale, planned.content = render_digest(items, recipient, channel, person, self._renderer, link)
         except Refusal as refusal:
             return refusal.mark(planned)
-        return Schedule(now, due_at=now).release(planned, self.rules)
+        return Schedule(now, now, to_millis(event.expires_at) if event.expires_at else None).release(
+            planned, self.rules
+        )

@@ -13,7 +13,7 @@ from tidings.model.reasons import Reason
 from tidings.planning.addresses import address_of
 from tidings.planning.audience import PAGE_SIZE, Pool, find_audience, names_people
 from tidings.planning.cast import Cast
-from tidings.planning.digest import digest_item, digest_key
+from tidings.planning.digest import digest_item, digest_key, render_digest
 from tidings.planning.ledger import Ledger
 from tidings.planning.refusal import Refusal
 from tidings.planning.render import Renderer
@@ -131,8 +131,17 @@ class Run:
     def _set_reminder(self, rule: Rule) -> None:
         if self._waits(rule) and self._event.reference is None:
             self._note(rule, "the event has no reference, so there is no case to remind anyone of")
+        elif self._waits(rule) and self._repeats_a_wait(rule):
+            self._note(rule, "the case was in this state already, so no second reminder was set")
         elif reminder := next_reminder(rule, self._event, self._request.now, self._request.reminder):
             self._story.reminders.append(reminder)
+
+    def _repeats_a_wait(self, rule: Rule) -> bool:
+        """A comment must not double a reminder about a state. A participant, such as the assignee, may be new."""
+        left, entered = self._event.from_state, self._event.to_state
+        about_the_state = rule.when.action is None and rule.when.from_state is None
+        same_people = rule.to.participant is None and not rule.to.assignee_only
+        return bool(about_the_state and same_people and left and entered and left.casefold() == entered.casefold())
 
     def _tell_group(self, group: _Group) -> Iterator[Planned]:
         audience = group.audience
@@ -198,10 +207,11 @@ class Run:
                 planned.content = self._renderer.content(text, scope, channel, locale, person)
             if rule.digest and person:
                 template = rule.digest.template or rule.template
-                # Better to say now that the digest has no text than after its window.
-                self._renderer.choose(template, person.locale, channel)
                 key = digest_key(rule.digest.key, self._scopes.get(self._rules.default_locale, view), self._rules)
-                planned.digest = digest_item(template, key, scope, planned.content, person)
+                item = digest_item(template, key, rule.priority, scope, planned.content, person)
+                # An item that cannot be rendered fails now and alone, and does not take a whole digest with it.
+                _, alone = render_digest([item], planned.recipient, channel, person, self._renderer, self._request.link)
+                planned.content, planned.digest = planned.content or alone, item
         except Refusal as refusal:
             return refusal.mark(planned)
         return step.schedule.release(planned, self._rules)

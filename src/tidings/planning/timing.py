@@ -33,6 +33,14 @@ def quiet_until(
     return to_millis(end) if to_millis(end) > at else to_millis(end.replace(fold=1))
 
 
+def expected_at(planned: Planned, rules: RulesDocument | None) -> Millis | None:
+    """When a message can be expected to leave. One that waits for a digest also waits for that digest's morning."""
+    if planned.digest and planned.not_before and rules:
+        morning = quiet_until(rules, planned.channel, planned.priority, planned.timezone, planned.not_before)
+        return morning or planned.not_before
+    return planned.not_before
+
+
 def occurred(event: Event, now: Millis) -> Millis:
     """Never later than now: a sender's fast clock must not hold a message back. That is what `send_at` is for."""
     return min(to_millis(event.occurred_at), now) if event.occurred_at else now
@@ -42,7 +50,8 @@ def next_reminder(rule: Rule, event: Event, now: Millis, fired: Reminder | None)
     if rule.if_still_after is None:
         return None
     if fired is None:
-        return Reminder(rule.id, 1, occurred(event, now) + millis(rule.if_still_after))
+        due_at = occurred(event, now) + millis(rule.if_still_after)
+        return Reminder(rule.id, 1, max(due_at, to_millis(event.send_at)) if event.send_at else due_at)
     if fired.number >= rule.repeat:
         return None
     # Counted from now if this firing was late, so that an outage is not followed by a burst.

@@ -12,7 +12,12 @@ from tidings.model.time import Millis
 from tidings.store import bulk, queued
 from tidings.store.tables import deliveries, events
 
-_later = events.alias("later")
+_later, _original = events.alias("later"), events.alias("original")
+# A reminder stands for the event that set it.
+_ORIGINAL_SEQ = func.coalesce(events.c.parent_seq, events.c.seq)
+_TIME_STATED = (
+    select(_original.c.seq).where(_original.c.seq == _ORIGINAL_SEQ, _original.c.time_stated).correlate(events).exists()
+)
 
 
 def _folded(state: ColumnElement[str]) -> ColumnElement[str]:
@@ -31,10 +36,10 @@ _MOVES = select(_later.c.occurred_at).where(
     _later.c.to_state.is_not(None),
     # An event that states no `to_state` left the case wherever the later one found it.
     _folded(_later.c.to_state) != _folded(func.coalesce(events.c.to_state, _later.c.from_state)),
+    # An event with no time of its own follows all that came before it, even one from a sender whose clock is fast.
     or_(
-        _later.c.occurred_at > events.c.occurred_at,
-        (_later.c.occurred_at == events.c.occurred_at)
-        & (_later.c.seq > func.coalesce(events.c.parent_seq, events.c.seq)),
+        (_later.c.seq > _ORIGINAL_SEQ) & (~_later.c.time_stated | (_later.c.occurred_at >= events.c.occurred_at)),
+        (_later.c.occurred_at > events.c.occurred_at) & _TIME_STATED,
     ),
 )
 _HAS_MOVED = _MOVES.exists()

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select, text
+from sqlalchemy import ColumnElement, Connection, TextClause, select, text
 
 from tidings.model.plans import DigestItem
 from tidings.model.time import Millis
@@ -23,7 +23,15 @@ class Opener(NamedTuple):
     channel: str
     digest_group: str
     priority: int
+    timezone: str | None
     due_at: Millis
+
+
+class Member(NamedTuple):
+    id: int
+    event_seq: int
+    withdraw_on_move: bool
+    expires_at: Millis | None
 
 
 def first_due(connection: Connection) -> Opener | None:
@@ -33,16 +41,24 @@ def first_due(connection: Connection) -> Opener | None:
     return Opener._make(row) if row else None
 
 
-def members(connection: Connection, opener: Opener, limit: int) -> dict[int, int | None]:
-    """The messages that came within the window, locked. For each, its event if it ends when its case moves."""
-    same = (deliveries.c[name] == getattr(opener, name) for name in ("tenant", "recipient", "channel", "digest_group"))
+def members(connection: Connection, opener: Opener, limit: int) -> list[Member]:
+    """The messages that came within the window, locked."""
     query = (
-        select(deliveries.c.id, deliveries.c.event_seq, deliveries.c.withdraw_on_move)
-        .where(_WAITING, *same, deliveries.c.digest_from < opener.due_at)
+        select(*(deliveries.c[name] for name in Member._fields))
+        .where(*_waiting_with(opener), deliveries.c.digest_from < opener.due_at)
         .order_by(deliveries.c.due_at, deliveries.c.id)
     )
-    rows = connection.execute(query.limit(limit).with_for_update())
-    return {row.id: row.event_seq if row.withdraw_on_move else None for row in rows}
+    return [Member._make(row) for row in connection.execute(query.limit(limit).with_for_update())]
+
+
+def keep_open(connection: Connection, opener: Opener, until: Millis) -> None:
+    statement = deliveries.update().where(*_waiting_with(opener), deliveries.c.due_at < until)
+    connection.execute(statement.values(due_at=until))
+
+
+def _waiting_with(opener: Opener) -> list[ColumnElement[bool] | TextClause]:
+    names = ("tenant", "recipient", "channel", "digest_group")
+    return [_WAITING, *(deliveries.c[name] == getattr(opener, name) for name in names)]
 
 
 def fold(connection: Connection, ids: Collection[int], digest_seq: int, now: Millis) -> None:
