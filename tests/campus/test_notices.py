@@ -130,3 +130,24 @@ def test_the_export_has_its_columns_and_no_cell_that_would_run(office, tmp_path)
     assert json.loads(delivery["payload_json"])["subject"] == "=1+2"
     ran = office.run("campus", "export", office.folder)
     assert (ran.status, "not empty" in ran.err) == (1, True)
+
+
+def test_a_notice_without_an_id_never_takes_one_that_is_stated_further_down(office):
+    notices = [{"subject": "numbered here"}] * 100 + [{"subject": "stated", "notification_id": 50}]
+    Path("notices.json").write_text(json.dumps(notices))
+    assert json.loads(office.run("campus", "notify", "notices.json", "--json").out)["ids"] == [*range(51, 151), 50]
+    assert office.tenant("east").notify(notices) == [*range(51, 151), 50]
+
+
+def test_an_email_template_keeps_its_ends_through_an_export_and_an_import(office, tmp_path):
+    template = "\t- {{body}}\n\n"
+    office.set(email_body_template=template)
+    office.campus.export(tmp_path / "out")
+    assert office.run("campus", "set", tmp_path / "out/settings.csv", "--tenant", "east").status == 0
+    assert office.tenant("east").settings()["notification_email_body_template"] == template
+
+
+def test_a_route_that_a_spreadsheet_rounded_is_refused(office):
+    Path("settings.csv").write_text("key,value\nnotification_sms_to,9.19877E+11\n")
+    ran = office.run("campus", "set", "settings.csv")
+    assert (ran.status, "row 2" in ran.err, "rounded" in ran.err) == (1, True, True)

@@ -1,5 +1,6 @@
 """Storing an administrator's settings, from pairs or from a `key,value` spreadsheet."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -9,7 +10,7 @@ from tidings.campus.provider import confined_outbox
 from tidings.campus.settings import CHANNELS, KEYS, STORED_AS, CampusSettings, listed_channels
 from tidings.campus.templates import CannotSend
 from tidings.formats.source import Faults, Source, open_text
-from tidings.formats.table import Table
+from tidings.formats.table import Table, unguarded
 from tidings.model.deliveries import Content
 from tidings.model.errors import InvalidInput, Problem, did_you_mean
 from tidings.model.names import checked_timezone
@@ -23,6 +24,8 @@ PROTECTED = "[protected configuration]"
 MAX_VALUE_LENGTH = 20_000
 
 _OPERATORS_OWN = ("cpe_", "_authorization", "_outbox_path", "_lock_seconds", "_max_attempts", "_allow_http")
+_SENT_UNTRIMMED = ("notification_email_subject_template", "notification_email_body_template")
+_ROUNDED_NUMBER = re.compile(r"\d(?:[.,]\d+)?E\+\d+", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -59,13 +62,17 @@ def read_settings(source: Source, encoding: str | None = None) -> SettingsFile:
     found, faults, others = SettingsFile(), Faults(), []
     with open_text(source, encoding) as file:
         table = Table(file, known=("key", "value"), key=("key",))
-        if "value" not in (column.name for column in table.columns):
+        names = [column.name for column in table.columns]
+        if "value" not in names:
             raise InvalidInput("has no column named 'value'; the header must be key,value", table.header_where)
         for row in table:
             if isinstance(row, InvalidInput):
                 faults.add(row)
                 continue
-            key, value = row.cells.get("key", "").lower(), row.cells.get("value", "").replace("\r\n", "\n")
+            key, value = row.cells.get("key", "").lower(), row.cells.get("value", "")
+            if value and key in _SENT_UNTRIMMED:
+                value = unguarded(row.as_written[names.index("value")])
+            value = value.replace("\r\n", "\n")
             if not key:
                 faults.add(InvalidInput("has no key; add one, or remove the row"), table.where(row.number))
             elif key not in KEYS and not key.startswith(("notification", "cpe_")):
@@ -100,6 +107,8 @@ def _refusal(key: str, value: object) -> Problem | None:
         return Problem(f"{key}: is longer than the limit of {MAX_VALUE_LENGTH:,} characters")
     if "\x00" in value or value.encode(errors="replace").decode() != value:
         return Problem(f"{key}: is not UTF-8 text")
+    if key.endswith("_to") and _ROUNDED_NUMBER.fullmatch(value):
+        return Problem(f"{key}: a spreadsheet has rounded this number; format the cell as text, and type it again")
     return None
 
 

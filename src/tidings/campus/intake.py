@@ -1,14 +1,13 @@
 """Taking notices in. Each is one event, so it and its deliveries exist together or not at all."""
 
 import hashlib
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 
 from sqlalchemy import Connection
 
 from tidings.campus.inbox import shown_id
-from tidings.campus.notices import MAX_ID, SOURCE, Notice, freeze, reference_of, stored_role, stored_scope
+from tidings.campus.notices import MAX_ID, SOURCE, Checked, Notice, freeze, reference_of, stored_role, stored_scope
 from tidings.campus.provider import provider_name, settings_of
 from tidings.model.channels import INAPP
 from tidings.model.errors import InvalidInput
@@ -38,11 +37,11 @@ class NotifyReport(Record):
         return f"already known with other content, and not stored: notification_id {ids}. Give each notice its own id."
 
 
-def notify(runtime: Runtime, tenant: str, notices: Iterable[Notice]) -> NotifyReport:
-    report, planning, waiting = NotifyReport(), Planning(runtime), iter(notices)
+def notify(runtime: Runtime, tenant: str, given: Checked) -> NotifyReport:
+    report, planning, waiting = NotifyReport(), Planning(runtime), iter(given.notices)
     while batch := list(islice(waiting, _BATCH)):
         with runtime.database.write() as connection:
-            ids = _number(connection, tenant, batch)
+            ids = _number(connection, tenant, batch, given.highest_id)
             channels = settings_of(runtime.configuration(connection), tenant).channels
             rows = [_row(runtime, tenant, notice, id_, channels) for notice, id_ in zip(batch, ids, strict=True)]
             arrivals = events.add(connection, rows)
@@ -59,10 +58,10 @@ def notify(runtime: Runtime, tenant: str, notices: Iterable[Notice]) -> NotifyRe
     return report
 
 
-def _number(connection: Connection, tenant: str, batch: list[Notice]) -> list[int]:
+def _number(connection: Connection, tenant: str, batch: list[Notice], highest_given: int) -> list[int]:
     """A notice without an id takes the one after the highest so far."""
     take_turn(connection, f"campus:{tenant}")
-    highest: int = max(options.get(connection, tenant, _HIGHEST_ID) or 0, *(one.notification_id or 0 for one in batch))
+    highest: int = max(options.get(connection, tenant, _HIGHEST_ID) or 0, highest_given)
     ids = []
     for notice in batch:
         if notice.notification_id is None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
@@ -141,15 +141,29 @@ def parse_notices(values: Iterable[tuple[str, Any]]) -> Iterator[Notice]:
     faults.raise_any()
 
 
-def checked_notices(given: Any) -> list[Notice]:
+class Checked(NamedTuple):
+    """Notices that have all passed, and the highest id that any of them states."""
+
+    notices: Iterable[Notice]
+    highest_id: int
+
+
+def checked_notices(given: Any) -> Checked:
     """One notice, or a list of them."""
     if isinstance(given, Mapping | str | bytes) or not isinstance(given, Iterable):
-        return list(parse_notices([("", given)]))
-    return list(parse_notices((f"notice {place}", value) for place, value in enumerate(given, 1)))
+        notices = list(parse_notices([("", given)]))
+    else:
+        notices = list(parse_notices((f"notice {place}", value) for place, value in enumerate(given, 1)))
+    return Checked(notices, _highest_id(notices) or 0)
 
 
-def notices_in(file: TextFile) -> Iterator[Notice]:
-    """Those of a JSON or JSON Lines file. The whole file is checked before the first is given."""
-    if not sum(1 for _ in parse_notices(json_values(file))):
+def notices_in(file: TextFile) -> Checked:
+    """Those of a JSON or JSON Lines file, which is read twice so that it need not be held."""
+    highest_id = _highest_id(parse_notices(json_values(file)))
+    if highest_id is None:
         raise InvalidInput([Problem("holds no notices; check that it is the right file", file.name)])
-    return parse_notices(json_values(file))
+    return Checked(parse_notices(json_values(file)), highest_id)
+
+
+def _highest_id(notices: Iterable[Notice]) -> int | None:
+    return max((notice.notification_id or 0 for notice in notices), default=None)

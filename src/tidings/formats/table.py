@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import IO
 
@@ -43,6 +43,8 @@ class Row:
 
     number: int
     cells: dict[str, str]
+    # Every cell in the order of the columns, with the spaces and line breaks at its ends.
+    as_written: Sequence[str] = field(default=(), compare=False)
 
 
 class Table:
@@ -79,7 +81,7 @@ class Table:
                 if fault := self._fault_in(record):
                     yield InvalidInput(fault, self.where(number))
                 elif cells and cells != header:
-                    yield Row(number, cells)
+                    yield Row(number, cells, record)
         except InvalidInput as error:
             yield error
 
@@ -195,4 +197,9 @@ def _text_of(cell: str) -> str:
     # Exports write ="007" to stop Excel from dropping the zeros.
     if text.startswith('="') and (formula := _TEXT_FORMULA.fullmatch(text)):
         return formula[1]
+    return unguarded(text)
+
+
+def unguarded(text: str) -> str:
+    """Without the apostrophes that an export adds to keep a cell from running as a formula."""
     return _GUARD.sub("", text) if "'" in text else text
