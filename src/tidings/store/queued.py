@@ -9,11 +9,12 @@ from tidings.model.deliveries import Status
 from tidings.model.reasons import Reason
 from tidings.model.time import Millis
 from tidings.store import bulk
-from tidings.store.deliveries import FRESH_START
+from tidings.store.deliveries import FRESH_START, erase_messages
 from tidings.store.signals import announce_work
 from tidings.store.tables import deliveries, messages
 
 _IS_QUEUED = text("status = 'queued'")
+_UNSENT = ("queued", "failed", "skipped", "undelivered", "digested")
 
 
 class Candidate(NamedTuple):
@@ -97,6 +98,41 @@ def requeue(connection: Connection, requests: Sequence[Requeue], now: Millis) ->
         " due_at = CASE WHEN attempts = 0 AND due_at > :now THEN due_at ELSE :now END",
         now=now,
     )
+
+
+class Addressed(NamedTuple):
+    delivery_id: int
+    recipient: str
+    channel: str
+    address: str | None
+    digest_item: str | None
+
+
+def unsent_to(connection: Connection, tenant: str, recipients: Collection[str]) -> list[Addressed]:
+    """These people's messages that wait or could be retried, and the items that a digest is planned again from."""
+    query = (
+        select(
+            deliveries.c.id, deliveries.c.recipient, deliveries.c.channel, messages.c.address, messages.c.digest_item
+        )
+        .join_from(deliveries, messages, messages.c.delivery_id == deliveries.c.id)
+        .where(deliveries.c.tenant == tenant, bulk.among(connection, deliveries.c.recipient, recipients))
+        .where(deliveries.c.status.in_(_UNSENT))
+    )
+    return [Addressed._make(row) for row in connection.execute(query)]
+
+
+def readdress(connection: Connection, changed: Sequence[Addressed]) -> None:
+    rows = [(one.delivery_id, one.address, one.digest_item) for one in changed]
+    bulk.update(connection, messages, ("delivery_id", "address", "digest_item"), rows, match=("delivery_id",))
+
+
+def skip_for_no_address(connection: Connection, ids: Collection[int], now: Millis) -> list[int]:
+    """They lose their message, as if planned without an address, so only planning them again can send them."""
+    erase_messages(connection, ids)
+    ending = case((deliveries.c.doubtful, Status.UNKNOWN.value), else_=Status.SKIPPED.value)
+    statement = deliveries.update().where(_IS_QUEUED, bulk.among(connection, deliveries.c.id, ids))
+    why = {"reason": Reason.NO_ADDRESS.value, "detail": "the address was removed while it waited"}
+    return list(connection.scalars(statement.values(status=ending, updated_at=now, **why).returning(deliveries.c.id)))
 
 
 def mark_sent(connection: Connection, ids: Collection[int], detail: str, now: Millis) -> list[int]:

@@ -1,0 +1,47 @@
+"""Keeping unsent messages from an address that is no longer their recipient's."""
+
+import json
+from collections.abc import Iterable
+
+from sqlalchemy import Connection
+
+from tidings.model.channels import known_channels
+from tidings.model.people import CONTACT_FIELDS, Person
+from tidings.model.privacy import public_id
+from tidings.pipeline.outcomes import announce
+from tidings.pipeline.runtime import Runtime
+from tidings.store import bulk, queued
+from tidings.store.queued import Addressed
+
+
+def follow_addresses(
+    runtime: Runtime, connection: Connection, tenant: str, changes: Iterable[tuple[Person, Person]]
+) -> None:
+    """`changes` holds people before and after. A message to an address that its event stated stays as it is."""
+    moves = {
+        (public_id(runtime.secret, before), contact, old): getattr(after, contact)
+        for before, after in changes
+        for contact in CONTACT_FIELDS
+        if (old := getattr(before, contact)) and old != getattr(after, contact)
+    }
+    if not moves:
+        return
+    moved, homeless = [], []
+    for message in queued.unsent_to(connection, tenant, {recipient for recipient, _, _ in moves}):
+        channel = known_channels().get(message.channel)
+        if channel and channel.contact and (key := (message.recipient, channel.contact, message.address)) in moves:
+            if moves[key]:
+                moved.append(_with_address(message, channel.contact, moves[key]))
+            else:
+                homeless.append(message.delivery_id)
+    queued.readdress(connection, moved)
+    if homeless:
+        announce(runtime, connection, queued.skip_for_no_address(connection, homeless, runtime.now()))
+
+
+def _with_address(message: Addressed, contact: str, address: str) -> Addressed:
+    if message.digest_item:
+        item = json.loads(message.digest_item)
+        item["person"][contact] = address
+        message = message._replace(digest_item=bulk.as_json(item))
+    return message._replace(address=address)
