@@ -1,8 +1,9 @@
 """The API, the console and a worker in one process."""
 
+import asyncio
 import socket
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import uvicorn
 from fastapi import FastAPI
@@ -91,13 +92,21 @@ class _Http(uvicorn.Server):
         )
         super().__init__(config)
         self._listener = listener
+        self._stopped = asyncio.Event()
         self._live: LiveInboxes = app.state.live
 
     async def run(self) -> None:  # type: ignore[override]
         await self.serve([self._listener])
 
+    async def main_loop(self) -> None:
+        """uvicorn's own wakes ten times a second to see whether it should stop. The Date header needs only one."""
+        while not await self.on_tick(0):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopped.wait(), 1)
+
     def stop(self) -> None:
         self.should_exit = True
+        self._stopped.set()
         # A stream never ends by itself. Its browser reconnects, to whichever process is there by then.
         self._live.close()
 

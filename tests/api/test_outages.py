@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 from sqlalchemy import event as sql_event
 
@@ -5,6 +7,8 @@ from tests.support.api import bearer, client, over_http, served
 from tests.support.postgres import PostgresCluster, find_programs
 from tests.support.town import Town, event
 from tests.support.waiting import eventually
+from tidings.api import commits, keyring
+from tidings.pipeline import access, intake
 
 
 def test_a_full_disk_gives_503_and_intake_recovers_when_there_is_room(open_sqlite_town):
@@ -36,6 +40,19 @@ def test_a_service_that_cannot_write_is_not_ready_until_it_can(open_sqlite_town)
     assert api.get("/readyz").status_code == 503
     read_only = 0
     assert api.get("/readyz").status_code == 200
+
+
+@pytest.mark.parametrize(("waiter", "step"), [(keyring, (access, "caller_of")), (commits, (intake, "store"))])
+def test_a_database_that_hangs_gives_503(open_sqlite_town, monkeypatch, waiter, step):
+    town, thawed, real = open_sqlite_town(), threading.Event(), getattr(*step)
+    monkeypatch.setattr(*step, lambda *given: thawed.wait(60) and real(*given))
+    with served(town.runtime, worker=False) as url, over_http(url, bearer(town.runtime)) as http:
+        one = event()
+        with monkeypatch.context() as hurried:
+            hurried.setattr(waiter, "_PATIENCE_SECONDS", 0.01)
+            assert http.post("/v1/events", json=one).status_code == 503
+        thawed.set()
+        assert http.post("/v1/events", json=one).status_code == 202
 
 
 @pytest.mark.skipif(find_programs() is None, reason="PostgreSQL's server programs are not installed")

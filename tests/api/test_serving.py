@@ -134,3 +134,8 @@ def test_only_a_trusted_proxy_is_believed_about_its_client(open_sqlite_town, tru
 
     with running(server) as url, over_http(url, {"X-Forwarded-For": "192.0.2.7", "X-Forwarded-Proto": "https"}) as http:
         assert http.get("/who").json() == seen
+
+
+def test_a_wrong_method_is_told_all_the_right_ones(open_sqlite_town):
+    reply = client(open_sqlite_town().runtime).delete("/v1/rules")
+    assert (reply.status_code, reply.headers["allow"], reply.json()["status"]) == (405, "GET, PUT", 405)

@@ -1,19 +1,20 @@
 """POST /v1/events."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.routing import APIRoute
 from pydantic_core import to_json
 
 from tidings.api import cloudevents
 from tidings.api.commits import GroupCommit
-from tidings.api.context import MEGABYTE, Sending, json_in, media_type_of, read_body
+from tidings.api.context import MEGABYTE, Needs, json_in, media_type_of, read_body
 from tidings.api.counters import Counters
-from tidings.api.openapi import request_body, schema_of
+from tidings.api.openapi import Schema, request_body, schema_of
 from tidings.api.problems import Fault, Refusal, refusal_of
 from tidings.formats.events_file import parse_event
 from tidings.formats.json_values import json_values
@@ -21,7 +22,7 @@ from tidings.formats.source import Upload, open_text
 from tidings.model.errors import Conflict, InvalidInput, TidingsError
 from tidings.model.events import Event
 from tidings.model.time import Millis
-from tidings.pipeline.access import Caller, Forbidden
+from tidings.pipeline.access import Caller, Forbidden, Permission
 from tidings.store.events import Arrival, NewEvent, encode
 
 MOST_EVENTS = 1000
@@ -30,7 +31,20 @@ MOST_BYTES = 4 * MEGABYTE
 _READ_INLINE_BYTES = 64 * 1024
 _CONFLICT = "the id is already known with another body. Give each new event a new id."
 
-router = APIRouter(tags=["events"])
+_sender = Needs(Permission.SEND)
+
+
+class _DirectRoute(APIRoute):
+    """Calls the guard and the endpoint itself: solving dependencies took a third of a single event's time."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        async def handle(request: Request) -> Response:
+            return await report_events(request, await _sender(request))
+
+        return handle
+
+
+router = APIRouter(tags=["events"], route_class=_DirectRoute)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +78,7 @@ class IntakeReport:
 
 _ONE = schema_of(Event)
 _CLOUD_EVENT = {"type": "object", "required": ["specversion", "id", "source", "type"]}
-_BODIES = {
+_BODIES: dict[str, Schema] = {
     "application/json": {"anyOf": [_ONE, {"type": "array", "items": _ONE, "maxItems": MOST_EVENTS}]},
     cloudevents.STRUCTURED: _CLOUD_EVENT,
     cloudevents.BATCH: {"type": "array", "items": _CLOUD_EVENT, "maxItems": MOST_EVENTS},
@@ -79,7 +93,7 @@ _BODIES = {
     responses={207: {"model": IntakeReport, "description": "Some of the batch is on disk, and some was rejected."}},
     openapi_extra=request_body(_BODIES),
 )
-async def report_events(request: Request, caller: Sending) -> Response:
+async def report_events(request: Request, caller: Annotated[Caller, Depends(_sender)]) -> Response:
     """Report one event, a batch, or CloudEvents. Sending the same event again is safe."""
     body, state = await read_body(request, MOST_BYTES), request.app.state
     reading = (request, body, caller, state.runtime.now())

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from tidings.model.errors import Unavailable
 from tidings.model.time import Millis
 from tidings.pipeline import access
 from tidings.pipeline.access import Caller
@@ -9,6 +10,7 @@ from tidings.pipeline.runtime import Runtime
 
 # Also how long a revoked key may still be honoured.
 _TRUSTED_MILLIS = 1000
+_PATIENCE_SECONDS = 20
 
 
 class Keyring:
@@ -28,7 +30,10 @@ class Keyring:
             return known[0]
         if digest not in self._asking:
             self._asking[digest] = asyncio.create_task(self._ask(digest))
-        return await asyncio.shield(self._asking[digest])
+        try:
+            return await asyncio.wait_for(asyncio.shield(self._asking[digest]), _PATIENCE_SECONDS)
+        except TimeoutError:
+            raise Unavailable("the database did not answer in time") from None
 
     async def _ask(self, digest: str) -> Caller | None:
         asked_at = self._runtime.now()

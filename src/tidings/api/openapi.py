@@ -56,8 +56,8 @@ def describe(app: FastAPI, base_url: str) -> Schema:
                 _complete(operation, guard)
     schemas = document["components"]["schemas"]
     del schemas["HTTPValidationError"], schemas["ValidationError"]
-    wanted = [(name, "validation", TypeAdapter(model)) for name, model in _referred_to.items()]
-    _, defined = TypeAdapter.json_schemas(wanted, ref_template=_REFERENCE)  # type: ignore[arg-type]
+    wanted: list[Any] = [(name, "validation", TypeAdapter(model)) for name, model in _referred_to.items()]
+    _, defined = TypeAdapter.json_schemas(wanted, ref_template=_REFERENCE)
     document["components"] = {
         "schemas": dict(sorted((defined["$defs"] | schemas).items())),
         "securitySchemes": _SCHEMES,

@@ -10,6 +10,7 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import iter_route_contexts
 from starlette.exceptions import HTTPException
 
 from tidings.model.errors import Conflict, InvalidInput, NotFound, Problem, TidingsError, Unavailable
@@ -74,6 +75,10 @@ def respond(request: Request, error: Exception) -> Response:
     if refusal.status >= 500:
         log_failure(log, "request_failed", error)
     path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+    if refusal.status == 405:
+        # Starlette names the methods of only the first route that has this path.
+        routes = (route for route in iter_route_contexts(request.app.routes) if route.path_regex.match(path))
+        refusal.headers["Allow"] = ", ".join(sorted({method for route in routes for method in route.methods or ()}))
     pages: dict[str, ErrorPage] = request.app.state.error_pages
     for prefix, page in pages.items():
         if f"{path}/".startswith(f"{prefix.rstrip('/')}/"):
