@@ -1,5 +1,9 @@
 """The pages on which rules are read and changed."""
 
-from tidings.console.guards import tenant_router
+from fastapi import APIRouter
 
-router = tenant_router("configure")
+from tidings.console.configure import history, rule_pages, settings, source, text_pages, workflow_form, workflow_page
+
+router = APIRouter()
+for _pages in (workflow_page, workflow_form, rule_pages, text_pages, settings, source, history):
+    router.include_router(_pages.router)

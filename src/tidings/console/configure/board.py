@@ -1,0 +1,84 @@
+"""The steps of each workflow, with who hears of them."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from tidings.console.configure.traffic import Traffic, fires_on
+from tidings.rules.checker import silent_transitions
+from tidings.rules.checker.patterns import folded, is_nobody, pattern_of
+from tidings.rules.schema import Audience, Rule, RulesDocument, When
+
+
+@dataclass(frozen=True)
+class Row:
+    anchor: str
+    step: When
+    rules: list[Rule]
+    is_silent: bool
+    # Who may take the step.
+    roles: list[str] = field(default_factory=list)
+
+    @property
+    def audiences(self) -> dict[Audience, list[Rule]]:
+        grouped = defaultdict(list)
+        for rule in self.rules:
+            grouped[rule.to].append(rule)
+        return grouped
+
+    @property
+    def channels(self) -> list[str]:
+        return sorted({channel for rule in self.rules if _is_heard(rule) for channel in rule.channels})
+
+
+@dataclass(frozen=True)
+class Board:
+    workflows: dict[str, list[Row]]
+    # Rules for which no transition is declared.
+    others: list[Row]
+    # Steps that recent events took, of which the document knows nothing.
+    unheard: list[Row]
+
+
+def _is_heard(rule: Rule) -> bool:
+    return rule.active and not is_nobody(rule.to.role or rule.to.participant)
+
+
+def declared_steps(rules: RulesDocument) -> list[When]:
+    return [
+        When(workflow=name, action=each.action, from_state=each.from_state, to_state=each.to_state)
+        for name, workflow in rules.workflows.items()
+        for each in workflow.transitions
+    ]
+
+
+def board_of(rules: RulesDocument, traffic: Traffic) -> Board:
+    by_action: dict[str | None, list[Rule]] = defaultdict(list)
+    for rule in rules.rules:
+        by_action[folded(rule.when.action)].append(rule)
+
+    def rules_on(step: When) -> list[Rule]:
+        return [rule for rule in by_action[folded(step.action)] + by_action[None] if fires_on(rule.when, step)]
+
+    silent = {(each.workflow, each.action, each.from_state, each.to_state) for each in silent_transitions(rules)}
+    transitions = [each for workflow in rules.workflows.values() for each in workflow.transitions]
+    steps = declared_steps(rules)
+    workflows: dict[str, list[Row]] = {name: [] for name in rules.workflows}
+    for number, (step, transition) in enumerate(zip(steps, transitions, strict=True), 1):
+        is_silent = (step.workflow, step.action, step.from_state, step.to_state) in silent
+        workflows[step.workflow or ""].append(Row(f"step-{number}", step, rules_on(step), is_silent, transition.roles))
+
+    placed = {rule.id for rows in workflows.values() for row in rows for rule in row.rules}
+    unplaced = defaultdict(list)
+    for rule in rules.rules:
+        if rule.id not in placed:
+            unplaced[pattern_of(rule.when)].append(rule)
+    others = [
+        Row(f"other-{number}", group[0].when, group, not any(map(_is_heard, group)))
+        for number, group in enumerate(unplaced.values(), 1)
+    ]
+    unheard = [
+        Row(f"seen-{number}", step, [], True)
+        for number, step in enumerate(traffic.steps(), 1)
+        if not rules_on(step) and not any(fires_on(known, step) for known in steps)
+    ]
+    return Board(workflows, others, unheard)

@@ -1,0 +1,53 @@
+"""What the pages of a rule and of a text share: the fields of a template, its placeholders and its preview."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from fastapi import Response
+from fastapi.responses import HTMLResponse
+
+from tidings.console.configure.desk import Desk
+from tidings.console.configure.specimen import Shown, Specimen
+from tidings.console.configure.text_form import TextForm, common_languages, language_name
+from tidings.model.channels import known_channels
+from tidings.model.errors import InvalidInput
+from tidings.rules.editing import users_of
+from tidings.rules.schema import Rule
+
+_WITHOUT_A_CHANNEL = ["sms", "email"]
+# The email keeps its own styles, and can neither run nor fetch anything.
+_EMAIL_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'self'"
+
+
+@dataclass
+class Editor:
+    desk: Desk
+    text: TextForm
+    specimen: Specimen
+    channels: list[str]
+    # The page's path, under which its previews are served.
+    path: str
+
+    known_channels = staticmethod(known_channels)
+    common_languages = staticmethod(common_languages)
+    language_name = staticmethod(language_name)
+
+    @property
+    def users(self) -> list[Rule]:
+        return users_of(self.desk.rules, self.text.name)
+
+    @cached_property
+    def shown(self) -> list[Shown]:
+        channels = [channel for channel in known_channels() if channel in (self.channels or _WITHOUT_A_CHANNEL)]
+        try:
+            return self.specimen.render(self.text.template(self.desk.rules), self.text.shown, channels)
+        except InvalidInput as error:
+            return [Shown(channel, fault=str(error)) for channel in channels]
+
+    def preview(self) -> Response:
+        return self.desk.visit.fragment("configure/preview.html", editor=self, desk=self.desk)
+
+    def email(self) -> Response:
+        html = next((one.content.html for one in self.shown if one.content and one.content.html), "")
+        page = f'<!doctype html><body dir="auto" style="font: 14px/1.5 sans-serif; margin: 14px">{html}'
+        return HTMLResponse(page, headers={"Content-Security-Policy": _EMAIL_POLICY, "Referrer-Policy": "no-referrer"})

@@ -1,0 +1,161 @@
+"""A rule as the fields of a form, with its text."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from tidings.console.configure.desk import Desk
+from tidings.console.configure.notes import Misfilled, Note
+from tidings.console.configure.review import Proposal
+from tidings.console.configure.text_form import TextForm, require_a_locale
+from tidings.model.strict import KeyPath
+from tidings.rules.editing import rule_named, unused_name
+from tidings.rules.schema import Rule, When
+
+STEP_KEYS = ("workflow", "action", "from_state", "to_state")
+_KINDS = ("participant", "role", "person")
+# The fields that hold one key each, and the words beside them.
+LABELS = {
+    "id": "Name of the rule",
+    "if": "Only if",
+    "priority": "Priority",
+    "delay": "Wait before sending",
+    "expires_after": "Give up after",
+    "if_still_after": "Remind if the case has not moved for",
+    "repeat": "Reminders in all",
+    "repeat_every": "Time between reminders",
+}
+_FLAGS = ("active", "shared", "withdraw_on_move")
+_DIGEST = {"digest_window": "window", "digest_key": "key", "digest_template": "template"}
+_FIELDS = (*STEP_KEYS, "kind", *_KINDS, "scope", "assignee_only", *LABELS, *_FLAGS, "skip_actor", *_DIGEST)
+_CHOICES = ("copy", "new_role", "free")
+_SECTIONS = {"when": "When", "to": "Who", "channels": "Channels", "digest": "Digest", "template": "Message"}
+_LONGEST_MADE_NAME = 60
+_UNITS = re.compile(r"\s*(?:(w)eeks?|(d)ays?|(h)ours?|(m)in(?:ute)?s?|(s)ec(?:ond)?s?)\b\s*", re.IGNORECASE)
+_DURATIONS = ("delay", "expires_after", "if_still_after", "repeat_every", "digest_window")
+
+
+def _as_field(value: object) -> str:
+    return "on" if value is True else "" if value in (None, False) else str(value)
+
+
+@dataclass
+class RuleForm:
+    # The id of the stored rule. Empty for a new one.
+    editing: str
+    values: dict[str, str]
+    channels: list[str]
+    text: TextForm
+
+    @classmethod
+    def new(cls, desk: Desk) -> "RuleForm":
+        step = {key: desk.visit.query(key) for key in STEP_KEYS}
+        values = dict.fromkeys((*_FIELDS, *_CHOICES), "") | step | {"kind": "participant", "active": "on"}
+        return cls("", values, [], TextForm.of(desk.rules, ""))
+
+    @classmethod
+    def stored(cls, desk: Desk, name: str) -> "RuleForm":
+        rule = rule_named(desk.rules, name)
+        keys = rule.model_dump(mode="json", by_alias=True)
+        keys |= keys["when"] | keys["to"] | {field: (keys["digest"] or {}).get(key) for field, key in _DIGEST.items()}
+        keys["kind"] = next(kind for kind in _KINDS if keys[kind])
+        keys["skip_actor"] = {True: "yes", False: "no", None: ""}[rule.skip_actor]
+        keys["repeat"] = rule.repeat if rule.repeat > 1 else None
+        values = {field: _as_field(keys.get(field)) for field in (*_FIELDS, *_CHOICES)}
+        return cls(name, values, rule.channels, TextForm.of(desk.rules, rule.template))
+
+    @classmethod
+    def posted(cls, desk: Desk) -> "RuleForm":
+        visit = desk.visit
+        values = {field: visit.field(field) for field in (*_FIELDS, *_CHOICES)}
+        channels = [channel for channel in visit.form.getlist("channels") if isinstance(channel, str)]
+        return cls(visit.field("editing"), values, list(dict.fromkeys(channels)), TextForm.posted(visit, desk.rules))
+
+    @property
+    def when(self) -> When:
+        """As far as it can be told from a form that is still being filled in."""
+        try:
+            return When.model_validate({key: self.values[key] for key in STEP_KEYS})
+        except ValidationError:
+            return When()
+
+    @property
+    def is_digest(self) -> bool:
+        return bool(self.values["digest_window"] and not self.values["digest_template"])
+
+    def id(self, desk: Desk) -> str:
+        """A rule that was given no name is named after its step and its audience."""
+        values = self.values
+        words = f"{values['action'] or values['to_state'] or 'any'} {values.get(values['kind'], '')}"
+        made = "-".join(words.lower().replace("_", " ").split())[:_LONGEST_MADE_NAME]
+        return values["id"] or self.editing or unused_name(made, {rule.id for rule in desk.rules.rules})
+
+    def template_name(self, desk: Desk) -> str:
+        is_new = not self.text.name or self.values["copy"]
+        return unused_name(self.id(desk), desk.rules.templates) if is_new else self.text.name
+
+    def proposal(self, desk: Desk) -> Proposal:
+        require_a_locale(desk.visit)
+        old = next((rule for rule in desk.rules.rules if rule.id == self.editing), None)
+        name, template = self.template_name(desk), self.text.template(desk.rules)
+        self._require_the_basics(self.id(desk), has_text=bool(template))
+        try:
+            rule = Rule.model_validate(self._keys(old) | {"id": self.id(desk), "template": name})
+        except ValidationError as error:
+            raise Misfilled.of(error, _label, ("rules", self.id(desk))) from None
+        draft = desk.draft()
+        draft.put_template(name, template)
+        # If somebody removed the rule meanwhile, the review shows that it is added again.
+        draft.put_rule(rule, old.id if old else None)
+        if rule.to.role and self.values["new_role"]:
+            draft.add_role(rule.to.role)
+        return Proposal.of(desk, draft)
+
+    def _require_the_basics(self, name: str, *, has_text: bool) -> None:
+        values = self.values
+        has_digest = any(values[field] for field in _DIGEST)
+        repeats = values["repeat"] not in ("", "1") or values["repeat_every"]
+        lacks = {
+            "to": values["kind"] not in _KINDS or not values[values["kind"]],
+            "channels": not self.channels,
+            "template": not has_text,
+            "digest": has_digest and not values["digest_window"],
+            "if_still_after": repeats and not values["if_still_after"],
+        }
+        advice = {
+            "to": "Say who is told.",
+            "channels": "Choose at least one channel.",
+            "template": "Write the message.",
+            "digest": "Say for how long a digest collects messages, or empty its other fields.",
+            "if_still_after": "Say when the first reminder is due, or empty the other reminder fields.",
+        }
+        if notes := [Note(advice[key], "bad", ("rules", name, key)) for key in lacks if lacks[key]]:
+            raise Misfilled(notes)
+
+    def _keys(self, old: Rule | None) -> dict[str, Any]:
+        # People write "2 days" where a file says 2d.
+        values = self.values | {
+            field: _UNITS.sub(lambda unit: unit[unit.lastindex or 0].lower(), self.values[field])
+            for field in _DURATIONS
+        }
+        kind = values["kind"]
+        to: dict[str, Any] = {kind: values[kind]}
+        if kind == "role":
+            to |= {"scope": values["scope"], "assignee_only": bool(values["assignee_only"])}
+        kept = [channel for channel in (old.channels if old else []) if channel in self.channels]
+        keys: dict[str, Any] = {key: values[key] for key in LABELS if values[key]}
+        keys |= {key: bool(values[key]) for key in _FLAGS}
+        return keys | {
+            "when": {key: values[key] for key in STEP_KEYS},
+            "to": to,
+            "channels": list(dict.fromkeys([*kept, *self.channels])),
+            "shared": kind == "role" and keys["shared"],
+            "skip_actor": {"yes": True, "no": False}.get(values["skip_actor"]),
+            "digest": {key: values[field] for field, key in _DIGEST.items() if values[field]} or None,
+        }
+
+
+def _label(path: KeyPath) -> str:
+    return (LABELS | _SECTIONS).get(str(path[0]), str(path[0]))

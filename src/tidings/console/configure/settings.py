@@ -1,0 +1,139 @@
+"""What holds for all of a tenant's rules: mode, language, quiet hours, shared values, and whom it follows."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+from zoneinfo import available_timezones
+
+from fastapi import Response
+from pydantic import ValidationError
+
+from tidings.console.configure.desk import Desk, Setback
+from tidings.console.configure.fields import joined, listed, posted_rows, with_spare_rows
+from tidings.console.configure.notes import Misfilled
+from tidings.console.configure.review import Change, Proposal
+from tidings.console.configure.text_form import common_languages
+from tidings.console.guards import EditingRules, Reading, tenant_router
+from tidings.formats.tree import unquoted
+from tidings.model.channels import known_channels
+from tidings.rules.editing import Draft
+from tidings.rules.schema import RulesDocument
+
+router = tenant_router("configure")
+
+_LABELS = {
+    "mode": "Mode",
+    "default_locale": "Default language",
+    "timezone": "Time zone",
+    "region": "Country of phone numbers",
+    "on_missing": "When a placeholder has no value",
+    "consent": "Consent",
+}
+_OTHER_LABELS = {"quiet_hours": "Quiet hours", "vars": "Shared values", "roles": "Further roles"}
+_COLUMNS = ("var", "language", "value")
+
+
+@dataclass(frozen=True)
+class SettingsForm:
+    values: dict[str, str]
+    quiet_channels: list[str]
+    rows: list[dict[str, str]]
+
+    def page(self, desk: Desk, setback: Setback | None = None) -> Response:
+        return desk.page(
+            "settings",
+            setback,
+            form=self,
+            labels=_LABELS,
+            rows=with_spare_rows(self.rows, *_COLUMNS),
+            intricate=[name for name, value in desk.rules.vars.items() if value is not None and not _rows(name, value)],
+            channels=list(known_channels()),
+            languages=common_languages(),
+            zones=_zones(),
+        )
+
+    def proposal(self, desk: Desk) -> Proposal:
+        values, quiet = self.values, None
+        if values["quiet_start"] or values["quiet_end"]:
+            had = (desk.rules.quiet_hours and desk.rules.quiet_hours.channels) or []
+            channels = had if set(had) == set(self.quiet_channels) else self.quiet_channels
+            quiet = {"start": values["quiet_start"], "end": values["quiet_end"]}
+            quiet |= {"channels": channels} if channels else {}  # type: ignore[dict-item]
+        keys: dict[str, Any] = {key: values[key] for key in _LABELS}
+        keys |= {"region": values["region"] or None, "skip_actor": bool(values["skip_actor"]), "quiet_hours": quiet}
+        keys |= {"roles": listed(values["roles"]), "vars": _vars(self.rows, desk.rules.vars)}
+        try:
+            wanted = RulesDocument.model_validate(keys)
+        except ValidationError as error:
+            raise Misfilled.of(error, lambda path: (_LABELS | _OTHER_LABELS)[str(path[0])]) from None
+        draft = desk.draft()
+        draft.put_settings(wanted)
+        return Proposal.of(desk, draft)
+
+
+@cache
+def _zones() -> list[str]:
+    return sorted(available_timezones())
+
+
+def _rows(name: str, value: Any) -> list[dict[str, str]]:
+    """None for a value that rows cannot show, such as a list."""
+    if isinstance(value, str) or type(value) in (int, float):
+        return [{"var": name, "language": "", "value": str(value)}]
+    if isinstance(value, dict) and all(key and isinstance(text, str) for key, text in value.items()):
+        return [{"var": name, "language": key, "value": text} for key, text in value.items()]
+    return []
+
+
+def _vars(rows: list[dict[str, str]], stored: dict[str, Any]) -> dict[str, Any]:
+    by_name: dict[str, dict[str, str]] = {}
+    for row in rows:
+        name, language = row["var"].strip(), row["language"].strip()
+        texts = by_name.setdefault(name, {})
+        if not name:
+            raise Misfilled.at(("vars",), "A shared value has no name. Give it one, or empty its row.")
+        if language in texts or (texts and "" in (language, *texts)):
+            raise Misfilled.at(("vars",), f"'{name}' has two rows. Give each its own language, or empty one.")
+        texts[language] = row["value"]
+    values = {name: value for name, value in stored.items() if not _rows(name, value)}
+    for name, texts in by_name.items():
+        # A condition may compare it with a number, so a number stays one.
+        is_number = "" in texts and {type(stored.get(name)), type(unquoted(texts[""]))} <= {int, float}
+        values[name] = unquoted(texts[""]) if is_number else texts.get("", texts)
+    return values
+
+
+@router.get("/settings")
+def settings_page(visit: Reading) -> Response:
+    desk = Desk(visit)
+    rules, quiet = desk.rules, desk.rules.quiet_hours
+    values = {key: getattr(rules, key) or "" for key in _LABELS} | {
+        "skip_actor": "on" if rules.skip_actor else "",
+        "roles": joined(rules.roles),
+        "quiet_start": f"{quiet.start:%H:%M}" if quiet else "",
+        "quiet_end": f"{quiet.end:%H:%M}" if quiet else "",
+    }
+    rows = [row for name, value in rules.vars.items() for row in _rows(name, value)]
+    return SettingsForm(values, (quiet and quiet.channels) or [], rows).page(desk)
+
+
+@router.post("/settings")
+def change_settings(visit: EditingRules) -> Response:
+    desk = Desk(visit)
+    values = {key: visit.field(key) for key in (*_LABELS, "skip_actor", "roles", "quiet_start", "quiet_end")}
+    form = SettingsForm(values, list(map(str, visit.form.getlist("quiet_channels"))), posted_rows(visit, *_COLUMNS))
+    title, onward = "Change the settings", desk.url("settings")
+    return Change(desk, title, lambda: form.proposal(desk), onward, lambda setback: form.page(desk, setback)).answer()
+
+
+@router.post("/settings/stand-alone")
+def stand_alone(visit: EditingRules) -> Response:
+    desk = Desk(visit)
+    return Change.by(desk, "Stop following the parent tenant", Draft.stand_alone, desk.url("settings")).answer()
+
+
+@router.post("/settings/follow")
+def follow_the_parent(visit: EditingRules) -> Response:
+    desk = Desk(visit)
+    proposal = Proposal.of(desk, Draft(None, desk.parent or RulesDocument()))
+    return Change(desk, "Use the parent tenant's rules as they are", lambda: proposal, desk.url()).answer()

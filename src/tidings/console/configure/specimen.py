@@ -1,0 +1,120 @@
+"""A text as it would arrive, for made-up people and, where there is one, the data of a recent event."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tidings.console.configure.board import declared_steps
+from tidings.console.configure.desk import Desk
+from tidings.console.configure.traffic import fires_on
+from tidings.model.deliveries import Content
+from tidings.model.events import Event
+from tidings.model.people import Person
+from tidings.model.privacy import mask
+from tidings.planning.cast import Cast
+from tidings.planning.refusal import Refusal
+from tidings.planning.render import Renderer
+from tidings.planning.views import Scopes, View, event_view, person_view
+from tidings.rules.schema import LINK_KEY, Template, When
+from tidings.rules.sms import SmsCost, segments
+
+_NAME = "specimen"
+_PERSON = {"id": "asha", "name": "Asha Rao", "email": "asha@example.org", "phone": "+12025550143"}
+_OTHER = {"id": "ravi", "name": "Ravi Kumar", "email": "ravi@example.org", "phone": "+12025550144"}
+_MOST_OFFERED = 40
+_ALWAYS_OFFERED = {
+    "recipient.name": "Their name",
+    "event.reference": "Case number",
+    "event.to_state": "New state",
+    "event.occurred_at | date": "Date",
+    "actor.name": "Who acted",
+}
+_DIGEST_LIST = "{% for item in digest.items %}- {{ item.reference }}\n{% endfor %}"
+
+
+@dataclass(frozen=True, slots=True)
+class Shown:
+    channel: str
+    content: Content | None = None
+    # The locale of the text that was chosen, which is another if the wanted one has none.
+    locale: str | None = None
+    fault: str = ""
+
+    @property
+    def cost(self) -> SmsCost | None:
+        return segments(self.content.body) if self.content and self.channel == "sms" else None
+
+
+class Specimen:
+    def __init__(self, desk: Desk, when: When, *, is_digest: bool = False) -> None:
+        self._desk, self._is_digest = desk, is_digest
+        rules = desk.rules
+        # An event may hold more than its messages say, and a viewer sees only those.
+        self.example = None if desk.locked else desk.traffic.example(when)
+        steps = [step for step in declared_steps(rules) if fires_on(when, step)]
+        self._step = self.example.step if self.example else next(iter(steps), when)
+        workflows = dict.fromkeys(step.workflow for step in steps if step.workflow)
+        declared = [key.partition(".")[0] for name in workflows for key in rules.workflows[name].data or ()]
+        self._data = {key: f"<{key}>" for key in declared if key not in rules.vars}
+        self._data |= _masked(self.example.data) if self.example else {}
+        named = [rule.to.participant for rule in rules.rules if rule.to.participant]
+        self._participants = list(dict.fromkeys(self.example.participants if self.example else named))
+
+    def placeholders(self) -> list[tuple[str, str]]:
+        """The words on each button, and what it writes."""
+        names = [*self._data, *self._desk.rules.vars][:_MOST_OFFERED]
+        paths = _ALWAYS_OFFERED | {name: name for name in names if name.isidentifier()}
+        paths |= {f"participants.{part}.name": f"Name of {part}" for part in self._participants if part.isidentifier()}
+        if self._desk.visit.runtime.settings.public_url:
+            paths[f"recipient.{LINK_KEY}"] = "Preferences link"
+        offered = [(words, f"{{{{ {path} }}}}") for path, words in paths.items()]
+        digest = [("Number of cases", "{{ digest.count }}"), ("List of cases", _DIGEST_LIST)]
+        return offered + digest if self._is_digest else offered
+
+    def render(self, template: Template, locale: str, channels: list[str]) -> list[Shown]:
+        rules = self._desk.rules
+        templates = rules.templates | {_NAME: template}
+        renderer = Renderer(rules.model_copy(update={"on_missing": "keep", "templates": templates}))
+        person, event = Person.model_validate(_PERSON | {"locale": locale}), self._event()
+        view = event_view(event, self._desk.visit.runtime.now(), None) | {"reminder": 1}
+        scopes = Scopes(event, view, Cast(event, None), renderer.vars, rules.default_locale)
+        recipient = person_view(person) | {LINK_KEY: f"{self._desk.visit.base_url}/preferences/{'x' * 60}"}
+        shown = []
+        for channel in channels:
+            try:
+                chosen, text = renderer.choose(_NAME, locale, channel)
+            except Refusal:
+                shown.append(Shown(channel))
+                continue
+            scope = scopes.get(chosen, recipient)
+            try:
+                content = renderer.content(text, scope | self._digest(scope), channel, chosen, person)
+                shown.append(Shown(channel, content, chosen))
+            except Refusal as refusal:
+                shown.append(Shown(channel, fault=refusal.detail))
+        return shown
+
+    def _event(self) -> Event:
+        example = self.example
+        event = Event.model_validate(
+            self._step.model_dump()
+            | {"id": _NAME, "action": self._step.action or "UPDATE", "tenant": self._desk.visit.tenant, "actor": _OTHER}
+            | {"participants": {part: _OTHER if part == "assignee" else _PERSON for part in self._participants}}
+        )
+        reference = mask(example.reference) if example and example.reference else "CASE-0042"
+        by_locale = _masked(example.data_by_locale) if example else {}
+        return event.model_copy(update={"reference": reference, "data": self._data, "data_by_locale": by_locale})
+
+    def _digest(self, scope: View) -> View:
+        if not self._is_digest:
+            return {}
+        item = scope["data"] | {name: scope[name] for name in ("event", "data", "actor")}
+        item |= {"reference": scope["event"]["reference"], "subject": "<subject>", "body": "<message>"}
+        return {"digest": {"count": 2, "key": "<group>", "items": [item, item]}}
+
+
+def _masked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _masked(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_masked(inner) for inner in value]
+    return mask(value) if isinstance(value, str) else value

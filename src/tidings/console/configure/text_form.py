@@ -1,0 +1,138 @@
+"""A template as the fields of a form: one for each locale, channel and part."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from babel import Locale, UnknownLocaleError
+from pydantic import ValidationError
+
+from tidings.console.configure.notes import Misfilled
+from tidings.console.visit import Visit
+from tidings.model.channels import known_channels
+from tidings.model.names import checked_locale, closest_locale
+from tidings.rules.editing import Parts, parts_of, text_of
+from tidings.rules.schema import LocaleText, RulesDocument, Template, Text
+
+_MOST_LOCALES = 100
+# What each channel has a use for, beside a body.
+_FURTHER_PARTS = {"email": ("subject", "html"), "sms": ("template",), "whatsapp": ("template", "parameters")}
+_COMMON_LANGUAGES = "am ar bn de en es fa fr gu ha hi id kn ml mr ne or pa pt ru si sw ta te tr uk ur vi zh"
+
+Key = tuple[str | None, str]
+
+
+def language_name(locale: str) -> str:
+    try:
+        return Locale.parse(locale, sep="-").get_display_name("en") or locale
+    except (UnknownLocaleError, ValueError):
+        return locale
+
+
+def common_languages() -> list[tuple[str, str]]:
+    names = Locale("en").languages
+    return [(code, names[code]) for code in _COMMON_LANGUAGES.split()]
+
+
+def _keys() -> list[Key]:
+    overrides = [(channel, part) for channel in known_channels() for part in Text.model_fields]
+    return [*((None, part) for part in LocaleText.model_fields), *overrides]
+
+
+def _as_typed(value: str | list[str]) -> str:
+    text = value if isinstance(value, str) else "\n".join(value)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+@dataclass
+class TextForm:
+    # The stored template that the fields started from. Empty for a new one.
+    name: str
+    typed: dict[str, dict[Key, str]]
+    # The locale whose tab is open.
+    shown: str
+
+    @classmethod
+    def of(cls, rules: RulesDocument, name: str, shown: str = "") -> "TextForm":
+        template = rules.templates.get(name, {})
+        first = closest_locale(rules.default_locale, template) or rules.default_locale
+        # A language that other texts have gets a tab too, as a reminder.
+        locales = [first, *template, *sorted({locale for each in rules.templates.values() for locale in each})]
+        typed = {
+            locale: {key: _as_typed(value) for key, value in parts_of(template.get(locale)).items()}
+            for locale in locales
+        }
+        return cls(name if name in rules.templates else "", typed, shown if shown in typed else first)
+
+    @classmethod
+    def posted(cls, visit: Visit, rules: RulesDocument) -> "TextForm":
+        locales = [each for each in visit.field("locales").split()[:_MOST_LOCALES] if _locale(each) == each]
+        typed = {
+            locale: {key: text for key in _keys() if (text := visit.text(cls.field(locale, *key)))}
+            for locale in locales or [rules.default_locale]
+        }
+        shown = visit.field("show") or visit.field("shown")
+        if added := _locale(visit.field("new_locale")):
+            typed.setdefault(added, {})
+            shown = visit.field("show") or added
+        return cls(visit.field("template"), typed, shown if shown in typed else next(iter(typed)))
+
+    @staticmethod
+    def field(locale: str, channel: str | None, part: str) -> str:
+        return ".".join(filter(None, ("text", locale, channel, part)))
+
+    @property
+    def languages(self) -> dict[str, str]:
+        return {locale: language_name(locale) for locale in self.typed}
+
+    def value(self, locale: str, channel: str | None, part: str) -> str:
+        return self.typed[locale].get((channel, part), "")
+
+    def has(self, locale: str, channel: str | None) -> bool:
+        return any(owner == channel for owner, _ in self.typed[locale])
+
+    def parts(self, locale: str, channel: str) -> list[str]:
+        useful = ("body", *_FURTHER_PARTS.get(channel, ("subject",)))
+        return [part for part in Text.model_fields if part in useful or self.value(locale, channel, part)]
+
+    def is_all_by_channel(self, locale: str, channels: Collection[str]) -> bool:
+        """As DIGIT's texts are. The shared message is then of no use, and is folded away."""
+        by_channel = bool(channels) and all(self.value(locale, channel, "body") for channel in channels)
+        return by_channel and not self.has(locale, None)
+
+    def template(self, rules: RulesDocument) -> Template:
+        stored = rules.templates.get(self.name, {})
+        texts = {locale: _parts(typed, parts_of(stored.get(locale))) for locale, typed in self.typed.items()}
+        try:
+            return {locale: LocaleText.model_validate(text_of(parts)) for locale, parts in texts.items() if parts}
+        except ValidationError as error:
+            raise Misfilled.of(error, lambda path: f"The approved template id for {path[0]}") from None
+
+
+def require_a_locale(visit: Visit) -> None:
+    if (typed := visit.field("new_locale")) and not _locale(typed):
+        raise Misfilled.at(("new_locale",), f"'{typed[:40]}' is not a language code. Write one such as hi or en-IN.")
+
+
+def _locale(text: str) -> str | None:
+    by_name = {name.casefold(): code for code, name in common_languages()} if len(text) > 3 else {}
+    try:
+        return checked_locale(by_name.get(text.casefold(), text))
+    except ValueError:
+        return None
+
+
+def _parts(typed: dict[Key, str], stored: Parts) -> Parts:
+    """A field cannot show all that a file can say, such as an empty text, so one left alone changes nothing."""
+    parts: Parts = {}
+    for key in stored | typed:
+        text = typed.get(key, "")
+        if key in stored and (_as_typed(stored[key]) == text or key[0] not in (None, *known_channels())):
+            parts[key] = stored[key]
+        elif text.strip():
+            parts[key] = text.strip().split("\n") if key[1] == "parameters" else text.strip()
+    for channel in (None, "email"):
+        body, html = stored.get((channel, "body")), stored.get((channel, "html"))
+        # An HTML part that only repeats the body would go on showing the old words.
+        if html and html == body == parts.get((channel, "html")) and parts.get((channel, "body")) not in (body, None):
+            del parts[channel, "html"]
+    return parts

@@ -1,0 +1,103 @@
+"""Describing a workflow: its steps, and the data that its events carry."""
+
+from dataclasses import dataclass
+
+from fastapi import Response
+from pydantic import ValidationError
+
+from tidings.console.configure.desk import Desk, Setback
+from tidings.console.configure.fields import joined, listed, posted_rows, with_spare_rows
+from tidings.console.configure.notes import Misfilled
+from tidings.console.configure.review import Change, Proposal
+from tidings.console.guards import EditingRules, Reading, tenant_router
+from tidings.model.errors import InvalidInput, NotFound
+from tidings.model.names import checked_name
+from tidings.model.strict import KeyPath
+from tidings.rules.schema import Workflow
+
+router = tenant_router("configure")
+
+_COLUMNS = ("action", "from_state", "to_state", "roles")
+
+
+@dataclass(frozen=True)
+class WorkflowForm:
+    # Empty for a new one.
+    editing: str
+    name: str
+    data: str
+    states: str
+    rows: list[dict[str, str]]
+
+    def page(self, desk: Desk, setback: Setback | None = None) -> Response:
+        return desk.page("workflow_form", setback, form=self, rows=with_spare_rows(self.rows, *_COLUMNS))
+
+    def proposal(self, desk: Desk) -> Proposal:
+        try:
+            name = checked_name(self.editing or self.name)
+        except ValueError as error:
+            raise InvalidInput(f"The name {error}.") from None
+        if not self.editing and name.casefold() in map(str.casefold, desk.rules.workflows):
+            raise InvalidInput(f"A workflow named '{name}' exists already. Edit that one, or choose another name.")
+        transitions = [row | {"roles": listed(row["roles"])} for row in self.rows]
+        try:
+            workflow = Workflow.model_validate(
+                {"data": listed(self.data) or None, "states": listed(self.states) or None, "transitions": transitions}
+            )
+        except ValidationError as error:
+            raise Misfilled.of(error, _label, ("workflows", self.name)) from None
+        draft = desk.draft()
+        draft.put_workflow(name, workflow)
+        return Proposal.of(desk, draft)
+
+
+def _label(path: KeyPath) -> str:
+    match path:
+        case ("transitions", int(place), str(key), *_):
+            return f"Step {place + 1}, {key.replace('_', ' ')}"
+    return str(path[0]).capitalize()
+
+
+def _as_stored(desk: Desk, name: str) -> WorkflowForm:
+    if name not in desk.rules.workflows:
+        raise NotFound(f"there is no workflow '{name}'")
+    workflow = desk.rules.workflows[name]
+    rows = [
+        {key: getattr(each, key) or "" for key in _COLUMNS} | {"roles": joined(each.roles)}
+        for each in workflow.transitions
+    ]
+    return WorkflowForm(name, name, joined(workflow.data), joined(workflow.states), rows)
+
+
+def _from_traffic(desk: Desk) -> WorkflowForm:
+    """A head start: the steps that recent events took in a workflow that is not yet described."""
+    known = {name.casefold() for name in desk.rules.workflows}
+    steps = [step for step in desk.traffic.steps() if step.workflow and step.workflow.casefold() not in known]
+    name = (steps[0].workflow or "") if steps else ""
+    rows = [{key: getattr(step, key, None) or "" for key in _COLUMNS} for step in steps if step.workflow == name]
+    data = {key for one in desk.traffic.seen if one.step.workflow == name for key in one.data}
+    return WorkflowForm("", name, joined(sorted(data)), "", rows)
+
+
+@router.get("/workflow")
+def workflow_form(visit: Reading) -> Response:
+    desk, name = Desk(visit), visit.query("name")
+    return (_as_stored(desk, name) if name else _from_traffic(desk)).page(desk)
+
+
+@router.post("/workflow")
+def change_workflow(visit: EditingRules) -> Response:
+    desk, editing = Desk(visit), visit.field("editing")
+    name = editing or visit.field("name")
+    form = WorkflowForm(editing, name, visit.field("data"), visit.field("states"), posted_rows(visit, *_COLUMNS))
+    onward = desk.url(workflow=name)
+    title = f"{'Change' if editing else 'Add'} the workflow {name}"
+    return Change(desk, title, lambda: form.proposal(desk), onward, lambda setback: form.page(desk, setback)).answer()
+
+
+@router.post("/workflow/remove")
+def remove_workflow(visit: EditingRules) -> Response:
+    desk, name = Desk(visit), visit.field("name")
+    return Change.by(
+        desk, f"Remove the workflow {name}", lambda draft: draft.remove_workflow(name), desk.url()
+    ).answer()

@@ -1,0 +1,244 @@
+"""Changes to a tenant's rules, asked for as they should end up and written as the least that brings that about.
+
+Under `extends: parent` only what differs from the parent is stated, so the parent's other changes keep arriving.
+"""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from tidings.model.errors import InvalidInput, NotFound
+from tidings.rules.checker.facts import templates_of
+from tidings.rules.checker.patterns import folded, pattern_of
+from tidings.rules.merge import merge
+from tidings.rules.schema import LocaleText, Rule, RulesDocument, Template, Workflow
+from tidings.rules.wording import describe_audience, describe_when
+
+Written = dict[str, Any]
+# One locale's text, by channel and part. The channel is None for the text that all of them share.
+Parts = dict[tuple[str | None, str], str | list[str]]
+
+_WHOLE_RULE = {"to", "channels", "template"}
+
+
+def parts_of(text: LocaleText | None) -> Parts:
+    if text is None:
+        return {}
+    parts: Parts = {
+        (None, part): value for part in LocaleText.model_fields if (value := getattr(text, part)) is not None
+    }
+    for channel, override in text.overrides.items():
+        parts |= {(channel, part): value for part, value in override.model_dump(exclude_defaults=True).items()}
+    return parts
+
+
+def text_of(parts: Mapping[tuple[str | None, str], Any]) -> Written:
+    written: Written = {}
+    for (channel, part), value in parts.items():
+        (written.setdefault(channel, {}) if channel else written)[part] = value
+    return written
+
+
+def users_of(rules: RulesDocument, template: str) -> list[Rule]:
+    return [rule for rule in rules.rules if template in templates_of(rule)]
+
+
+def rule_named(rules: RulesDocument, name: str) -> Rule:
+    for rule in rules.rules:
+        if rule.id == name:
+            return rule
+    raise NotFound(f"there is no rule '{name}'; it may have been removed")
+
+
+def unused_name(wanted: str, taken: Collection[str]) -> str:
+    names = (wanted if number == 1 else f"{wanted}-{number}" for number in range(1, len(taken) + 2))
+    return next(name for name in names if name not in taken)
+
+
+class Draft:
+    """`own` is the tenant's document, and `parent` what it would inherit. With no `own`, the draft extends `parent`."""
+
+    def __init__(self, own: RulesDocument | None, parent: RulesDocument | None) -> None:
+        self.written: Written = own.as_written() if own else {"extends": "parent"} if parent else {}
+        self._parent = parent if parent and self.written.get("extends") else RulesDocument()
+
+    def effective(self) -> RulesDocument:
+        document = RulesDocument.model_validate(self.written)
+        return merge(self._parent, document) if document.extends else document
+
+    def put_rule(self, rule: Rule, replacing: str | None = None) -> None:
+        """Adds the rule, or changes the one of the id `replacing` where it stands."""
+        rules = self.effective()
+        old = None if replacing is None else rule_named(rules, replacing)
+        if rule.id != replacing and any(other.id == rule.id for other in rules.rules):
+            raise InvalidInput(f"A rule named '{rule.id}' exists already. Edit that one, or choose another name.")
+        _refuse_a_twin(rule, old, rules)
+        inherited, own = self._inherited(replacing), self._own(replacing)
+        if inherited and rule.id != replacing:
+            raise InvalidInput(f"Rule '{replacing}' is inherited, so it keeps its name.")
+        entry = _restated(own if own and own.keys() >= _WHOLE_RULE else {}, rule)
+        if inherited and not (own and own.keys() >= _WHOLE_RULE):
+            amendment = _amendment(inherited, rule)
+            # With all three of these keys it would be read as a whole rule, and lose the parent's others.
+            entry = entry if amendment.keys() >= _WHOLE_RULE else amendment
+        self._replace(own, entry if len(entry) > 1 else None)
+        if old:
+            self._drop_unused_templates(old)
+
+    def switch_rule(self, name: str, active: bool) -> None:
+        self.put_rule(rule_named(self.effective(), name).model_copy(update={"active": active}), name)
+
+    def remove_rule(self, name: str) -> None:
+        """Its text goes too, unless another rule uses it. An inherited rule becomes the parent's again."""
+        own = self._own(name)
+        if own is None and self._inherited(name):
+            raise InvalidInput(f"Rule '{name}' is inherited, so it cannot be removed here. Switch it off instead.")
+        old = next((rule for rule in self.effective().rules if rule.id == name), None)
+        if own is None:
+            raise NotFound(f"there is no rule '{name}'; it may have been removed")
+        self._replace(own, None)
+        if old:
+            self._drop_unused_templates(old)
+
+    def move_rule_up(self, name: str) -> None:
+        names = [rule.id for rule in self.effective().rules if not self._inherited(rule.id)]
+        if name not in names[1:]:
+            raise InvalidInput(f"Rule '{name}' cannot move up. Inherited rules keep their order, and come first.")
+        listed = self.written["rules"]
+        here, there = (listed.index(self._own(each)) for each in (name, names[names.index(name) - 1]))
+        listed[here], listed[there] = listed[there], listed[here]
+
+    def put_template(self, name: str, template: Template) -> None:
+        now, inherited = self.effective().templates.get(name, {}), self._parent.templates.get(name, {})
+        own = dict(self.written.get("templates", {}).get(name, {}))
+        for locale in {**template, **now}:
+            wanted = parts_of(template.get(locale))
+            if wanted != parts_of(now.get(locale)):
+                _put(own, locale, text_of(_overlay(parts_of(inherited.get(locale)), wanted)) or None)
+        self._put_in("templates", name, own or None)
+
+    def remove_template(self, name: str) -> None:
+        """An inherited text becomes the parent's again."""
+        if name not in self.written.get("templates", {}):
+            raise NotFound(f"this tenant has no text '{name}' of its own")
+        if name not in self._parent.templates and (users := users_of(self.effective(), name)):
+            raise InvalidInput(f"Rule '{users[0].id}' uses this text. Give it another first, or remove it.")
+        self._put_in("templates", name, None)
+
+    def put_workflow(self, name: str, workflow: Workflow) -> None:
+        if self.effective().workflows.get(name) != workflow:
+            self._put_in("workflows", name, workflow.model_dump(mode="json", exclude_defaults=True))
+
+    def remove_workflow(self, name: str) -> None:
+        if name not in self.written.get("workflows", {}):
+            raise NotFound(f"this tenant has no workflow '{name}' of its own")
+        self._put_in("workflows", name, None)
+
+    def put_settings(self, wanted: RulesDocument) -> None:
+        """Takes the single keys, `roles` and `vars` that `wanted` states."""
+        now, inherited = (each.model_dump(mode="json", include=wanted.model_fields_set) for each in self._sides())
+        stated = wanted.as_written()
+        for key, value in wanted.model_dump(mode="json", include=wanted.model_fields_set).items():
+            if value == now[key]:
+                continue
+            if key == "vars":
+                own = {
+                    name: value.get(name)
+                    for name in inherited[key] | value
+                    if value.get(name) != inherited[key].get(name)
+                }
+                _put(self.written, key, own or None)
+            elif key == "roles":
+                _put(self.written, key, [role for role in value if role not in inherited[key]] or None)
+            elif value == inherited[key] and (value is None or "extends" in self.written):
+                self.written.pop(key, None)
+            else:
+                self.written[key] = stated[key]
+
+    def add_role(self, role: str) -> None:
+        if role not in self.effective().roles:
+            self.written.setdefault("roles", []).append(role)
+
+    def stand_alone(self) -> None:
+        """Takes a copy of all that is inherited, and follows the parent no longer."""
+        self.written = {key: value for key, value in self.effective().as_written().items() if value is not None}
+        self._parent = RulesDocument()
+
+    def _sides(self) -> tuple[RulesDocument, RulesDocument]:
+        return self.effective(), self._parent
+
+    def _inherited(self, name: str | None) -> Rule | None:
+        return next((rule for rule in self._parent.rules if rule.id == name), None)
+
+    def _own(self, name: str | None) -> Written | None:
+        return next((entry for entry in self.written.get("rules", []) if entry["id"] == name), None)
+
+    def _replace(self, old: Written | None, new: Written | None) -> None:
+        listed = self.written.get("rules", [])
+        place = listed.index(old) if old else len(listed)
+        listed[place : place + 1] = [new] if new else []
+        _put(self.written, "rules", listed or None)
+
+    def _put_in(self, heading: str, name: str, value: Written | None) -> None:
+        entries = self.written.get(heading, {})
+        _put(entries, name, value)
+        _put(self.written, heading, entries or None)
+
+    def _drop_unused_templates(self, rule: Rule) -> None:
+        rules = self.effective()
+        for name in templates_of(rule):
+            if not users_of(rules, name):
+                self._put_in("templates", name, None)
+
+
+def _put(mapping: Written, key: str, value: object) -> None:
+    if value is None:
+        mapping.pop(key, None)
+    else:
+        mapping[key] = value
+
+
+def _dumped(rule: Rule, *, briefly: bool = False) -> Written:
+    return rule.model_dump(mode="json", by_alias=True, exclude_defaults=briefly)
+
+
+def _restated(own: Written, rule: Rule) -> Written:
+    """The rule, with each key that did not change as its author wrote it."""
+    was, now = _dumped(Rule.model_validate(own)) if own else {}, _dumped(rule)
+    return _dumped(rule, briefly=True) | {key: value for key, value in own.items() if was[key] == now[key]}
+
+
+def _amendment(inherited: Rule, rule: Rule) -> Written:
+    was, brief = _dumped(inherited), _dumped(rule, briefly=True) | ({} if any(pattern_of(rule.when)) else {"when": {}})
+    return {"id": rule.id} | {key: brief.get(key, value) for key, value in _dumped(rule).items() if value != was[key]}
+
+
+def _overlay(inherited: Parts, wanted: Parts) -> dict[tuple[str | None, str], Any]:
+    """What to state over the parent's text. A null takes one of its parts away."""
+    stated = {
+        key: wanted.get(key, [] if key[1] == "parameters" else None)
+        for key in inherited | wanted
+        if wanted.get(key) != inherited.get(key)
+    }
+    for channel in [channel for channel, part in stated if part == "body"]:
+        # A merge drops the parent's HTML under a new body.
+        stated.pop((channel, "html"), None)
+        if (channel, "html") in wanted:
+            stated[channel, "html"] = wanted[channel, "html"]
+    return stated
+
+
+def _occasion(rule: Rule) -> tuple[object, ...]:
+    audience = folded(rule.to.participant), folded(rule.to.role), rule.to.person, rule.to.scope, rule.to.assignee_only
+    return pattern_of(rule.when), audience, rule.condition, rule.if_still_after
+
+
+def _refuse_a_twin(rule: Rule, old: Rule | None, rules: RulesDocument) -> None:
+    """Of two such rules only the first is ever sent. Twins that were there before the edit are the checker's affair."""
+    had = old.channels if old and old.active and _occasion(old) == _occasion(rule) else []
+    for other in rules.rules:
+        both = [channel for channel in rule.channels if channel in other.channels and channel not in had]
+        if both and other is not old and rule.active and other.active and _occasion(other) == _occasion(rule):
+            raise InvalidInput(
+                f"Rule '{other.id}' already tells {describe_audience(rule.to)} by {', '.join(both)}"
+                f" on {describe_when(rule.when)}. Edit that rule, or choose another audience or channel."
+            )
