@@ -162,6 +162,26 @@ def variable(name: str, kind: Any, read: Callable[[str], Any] = str) -> Any:
         raise ValueError(f"the environment variable {name} {next(faults(error))[1]}") from None
 
 
+def with_bridges_provider(settings: Any) -> Any:
+    """Settings that say nothing of providers go on sending through the bridge's Novu, if the environment names it."""
+    if not isinstance(settings, dict) or "providers" in settings:
+        return settings
+    api_key = variable("NOVU_API_KEY", str)
+    base_url = api_key and variable("NOVU_BASE_URL", BaseUrl)
+    if not base_url:
+        return settings
+    try:
+        digit = DigitSettings.model_validate(settings.get("digit"))
+    except ValidationError:
+        return settings  # The `digit` key reports it, with its line.
+    # As in the bridge, WhatsApp is off until it is asked for.
+    enabled = ("sms", "email") if digit.bridge.channels is None else digit.bridge.channels
+    workflows = {channel: digit.bridge.workflow(channel) for channel in CHANNELS if channel in enabled}
+    novu = {"type": "novu", "channels": list(workflows), "workflows": workflows, "tenants": digit.tenants}
+    account = {"base_url": base_url, "api_key": api_key, "egress": digit.egress}
+    return settings | {"providers": {"novu": novu | account}} if workflows else settings
+
+
 def _from_environment(given: dict[str, Any]) -> dict[str, Any]:
     def listed(text: str) -> list[str]:
         return [part.strip() for part in text.split(",") if part.strip()]
@@ -171,6 +191,8 @@ def _from_environment(given: dict[str, Any]) -> dict[str, Any]:
 
     preferences = _service("NOVU_BRIDGE_PREFERENCE_HOST", "NOVU_BRIDGE_PREFERENCE_SEARCH_PATH", "/v1/_search")
     enabled = variable("NOVU_BRIDGE_PREFERENCE_ENABLED", bool)
+    if enabled and not (preferences or given):
+        raise ValueError("the environment variable NOVU_BRIDGE_PREFERENCE_ENABLED needs NOVU_BRIDGE_PREFERENCE_HOST")
     services = {
         "user": _service("NOVU_BRIDGE_USER_HOST", "NOVU_BRIDGE_USER_DETAILS_PATH", "/_details"),
         "mdms": _service("MDMS_HOST", "MDMS_SEARCH_PATH", "/v1/_search", "/v2/_search"),
