@@ -30,8 +30,8 @@ def test_the_total_is_of_all_matches_and_pages_miss_none(town, console):
 
 def test_a_total_that_is_slow_to_count_is_a_link_away(town, console, monkeypatch):
     monkeypatch.setattr(traffic, "_FEW", 2)
-    town.app.emit([event(reference=f"{prefix}-{number}") for number in range(5) for prefix in ("PG", "WS")])
-    assert "5 messages" in console.get(console.get("log", reference="PG").links["Count these messages"])
+    town.app.emit([event(reference=f"{prefix}-{number}") for number in range(55) for prefix in ("PG", "WS")])
+    assert "55 messages" in console.get(console.get("log", reference="PG").links["Count these messages"])
 
 
 @pytest.mark.parametrize(

@@ -7,14 +7,15 @@ from alembic.migration import MigrationContext
 from sqlalchemy import inspect, text
 
 from tidings import InvalidInput, Tidings, Unavailable
-from tidings.store import account_tables, traffic  # noqa: F401 (it declares an index)
+from tidings.store import account_tables, tallies
 from tidings.store.schema import VERSION_TABLE
 
 
 def test_the_migrations_build_the_declared_schema(open_town):
     with open_town().runtime.database.read() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
-        assert compare_metadata(context, account_tables.metadata) == []
+        assert account_tables.metadata is tallies.metadata
+        assert compare_metadata(context, tallies.metadata) == []
 
 
 def test_every_table_is_prefixed(open_town):

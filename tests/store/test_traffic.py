@@ -4,8 +4,9 @@ from itertools import product
 from random import Random
 
 import pytest
+from sqlalchemy import text
 
-from tests.support.town import event, rule, rules
+from tests.support.town import Town, event, rule, rules
 from tidings.model.deliveries import Status
 from tidings.model.reasons import Reason
 from tidings.model.time import to_datetime, to_millis
@@ -26,8 +27,12 @@ def busy(open_town):
     town.app.emit([event(tenant=tenant, reference=case, participants=citizen) for tenant, case, _ in places])
     with town.runtime.database.write() as connection:
         for number in range(1, 109):
-            changed = {"status": chance.choice(list(Status)), "created_at": town.clock.now() + number % 6 * HOUR}
+            changed = {
+                "status": chance.choice(list(Status)),
+                "created_at": town.clock.now() + number % 6 * HOUR + number,
+            }
             connection.execute(deliveries.update().filter_by(id=number).values(changed))
+        connection.execute(deliveries.delete().where(deliveries.c.id.in_([100, 101, 102, 2])))
     return town
 
 
@@ -40,15 +45,17 @@ def test_totals_and_pages_agree_with_the_plain_log_whichever_way_they_are_found(
         {"statuses": [Status.QUEUED, Status.FAILED]},
         {"reason": Reason.NO_ADDRESS},
         {"since": to_datetime(start + HOUR), "until": to_datetime(start + 3 * HOUR)},
+        {"since": to_datetime(start + HOUR + 30), "until": to_datetime(start + 3 * HOUR + 40)},
         {"person": "asha"},
     ]
+    monkeypatch.setattr(traffic, "_FIRST_WINDOW", 2)
     with busy.runtime.database.read() as connection:
         for few, given, prefix in product((4, 1000), filters, (None, "PG")):
             monkeypatch.setattr(traffic, "_FEW", few)
             selection = Selection(tenant="pb", reference_prefix=prefix, **given)
             expected = [one.id for one in log.newest(connection, selection, limit=1000)]
             first = traffic.matches(connection, selection, limit=3)
-            rest = traffic.matches(connection, selection, limit=1000, before=min(first.ids, default=None))
+            rest = traffic.matches(connection, selection, limit=1000, before=first.ids[-1] if first.ids else None)
             assert first.ids + rest.ids == expected, selection
             assert traffic.total(connection, selection) == len(expected)
             assert first.total == len(expected) or (first.total is None and prefix and few == 4)
@@ -64,4 +71,19 @@ def test_the_chart_counts_each_delivery_of_a_tenant_and_its_children_once(busy):
     )
     with busy.runtime.database.read() as connection:
         assert traffic.by_period(connection, "pb", edges) == expected
-    assert expected.total() == 48
+    assert expected.total() == 47
+
+
+def test_transactions_that_end_deliveries_at_once_do_not_wait_for_each_other(postgres_url, tmp_path):
+    town = Town(tmp_path, postgres_url).with_defaults()
+    with town.app:
+        town.app.emit([event(), event()])
+        with town.runtime.database.write() as first, town.runtime.database.write() as second:
+            for number, connection in enumerate((first, second), 1):
+                connection.execute(text("SET LOCAL lock_timeout = '5s'"))
+                connection.execute(deliveries.update().filter_by(id=number).values(status="sent"))
+        with town.runtime.database.read() as connection:
+            assert traffic.matches(connection, Selection(tenant="default", statuses=[Status.SENT]), limit=5) == (
+                2,
+                [2, 1],
+            )

@@ -53,7 +53,7 @@ def messages(visit: Reading) -> Response:
         if total is None and visit.query("count"):
             total = traffic.total(connection, selection)
         contents = log.masked_contents(connection, ids)
-        rows = log.by_id(connection, ids[: filters.PAGE_SIZE])[::-1]
+        rows = sorted(log.by_id(connection, ids[: filters.PAGE_SIZE]), key=lambda row: ids.index(row.id))
         case = Selection(tenant=visit.tenant, reference=selection.reference_prefix)
         is_case = bool(case.reference and log.stories(connection, case, limit=1, deliveries_each=0))
     return visit.page(

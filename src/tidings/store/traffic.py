@@ -1,38 +1,31 @@
 """True totals and pages of the log, however long it has grown.
 
-Deliveries that have ended are counted in an index of their own, which costs sending one entry a message. Those still
-under way are few, and are read through the outbox's indexes.
+Deliveries that have ended are counted and found through their tallies. Those still under way are read through the
+outbox's own indexes.
 """
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Index, and_, case, func, literal_column, select, text
+from sqlalchemy import ColumnElement, Connection, Select, case, func, literal_column, select, tuple_
 
 from tidings.model.deliveries import Status
 from tidings.model.names import is_within
 from tidings.model.time import Millis, to_millis
-from tidings.store import bulk
-from tidings.store.database import is_sqlite
+from tidings.store import log
 from tidings.store.events import tenants
 from tidings.store.filters import Selection, matching_deliveries, starts_with
 from tidings.store.tables import deliveries, events
+from tidings.store.tallies import QUARTER, tallies
 
 _UNDER_WAY = (Status.QUEUED, Status.SENDING)
-_ENDED = text("status NOT IN ('queued', 'sending')")
-# Up to this many matches are sorted. Among more, walking back from the newest soon fills a page.
-_FEW = 20_000
+# A prefix of up to this many events is counted at once.
+_FEW = 15_000
+_FIRST_WINDOW = 500
 
 _c = deliveries.c
-Index(
-    "tidings_deliveries_ended",
-    *(_c.status, _c.channel, _c.tenant, _c.created_at, _c.id, _c.reason),
-    sqlite_where=_ENDED,
-    postgresql_where=_ENDED,
-)
 
 
 class Cell(NamedTuple):
@@ -48,55 +41,55 @@ class Matches(NamedTuple):
     ids: list[int]
 
 
-class _Part(NamedTuple):
-    """One condition, worded for its own index and for a walk by id."""
+class _Stretch(NamedTuple):
+    """The ids between which one quarter's matches lie."""
 
-    indexed: ColumnElement[bool]
-    walked: ColumnElement[bool]
+    last: int
+    first: int
+    total: int
 
 
 def by_period(connection: Connection, tenant: str, edges: Sequence[Millis]) -> Counter[Cell]:
-    """The deliveries of the tenant and its children that were created between each edge and the next."""
+    """The deliveries of the tenant and its children created between each edge and the next. Edges fall on quarters."""
     names, counts = _tenants(connection, tenant), Counter[Cell]()
-    periods = [(at, start, end) for at, (start, end) in enumerate(pairwise(edges))]
-    given = bulk.incoming(is_sqlite(connection), deliveries, ("id", "created_at", "updated_at"))
-    spans = text(given).columns(_c.id, _c.created_at, _c.updated_at).subquery("spans")
-    within = (_c.created_at >= spans.c.created_at) & (_c.created_at < spans.c.updated_at)
-    for status, channel in _lanes(connection):
-        lane = (_ENDED, _c.status == status, _c.channel == channel, _c.tenant.in_(names))
-        query = select(spans.c.id, select(func.count()).select_from(deliveries).where(*lane, within).scalar_subquery())
-        for period, count in connection.execute(query, {"rows": bulk.as_json(periods)}):
-            counts[Cell(period, channel, Status(status))] = count
-
-    # Newest first, since most that wait are recent.
-    period_of = case(*((_c.created_at >= start, at) for at, start, _ in reversed(periods))).label("period")
+    ended = select(_period(tallies.c.quarter, [edge // QUARTER for edge in edges]), tallies.c.channel, tallies.c.status)
+    queries = [
+        ended.add_columns(func.sum(tallies.c.total)).where(
+            tallies.c.tenant.in_(names), tallies.c.quarter.between(edges[0] // QUARTER, edges[-1] // QUARTER - 1)
+        )
+    ]
     for status in _UNDER_WAY:
-        waiting = (_is(status), _unindexed(_c.tenant).in_(names), _c.created_at >= edges[0], _c.created_at < edges[-1])
-        grouped = select(period_of, _c.channel, func.count()).where(*waiting).group_by("period", _c.channel)
-        for period, channel, count in connection.execute(grouped):
-            counts[Cell(period, channel, status)] = count
+        waiting = select(_period(_c.created_at, edges), _c.channel, _c.status, func.count()).where(_is(status))
+        queries.append(waiting.where(_unindexed(_c.tenant).in_(names), _c.created_at.between(edges[0], edges[-1] - 1)))
+    for query in queries:
+        for period, channel, status, count in connection.execute(query.group_by("period", "channel", "status")):
+            counts[Cell(period, channel, Status(status))] = int(count)
     return +counts
 
 
 def total(connection: Connection, selection: Selection) -> int:
-    return sum(_count(connection, part.indexed) for part in _parts(connection, selection))
+    if _has_own_index(selection):
+        return log.count(connection, selection)
+    return matches(connection, selection, limit=0).total or 0
 
 
 def matches(connection: Connection, selection: Selection, *, limit: int, before: int | None = None) -> Matches:
-    """How many deliveries match, and the newest of them with an id below `before`."""
-    of_case = _broad_prefix(connection, selection)
-    counts: list[int | None] = []
-    ids: list[int] = []
-    for part in _parts(connection, replace(selection, reference_prefix=None) if of_case else selection):
-        count = _count(connection, part.indexed)
-        if count > _FEW:
-            counts.append(None if of_case else count)
-            ids += _walk(connection, part, of_case, limit, before)
-        elif count:
-            counts.append(_count(connection, part.indexed, *of_case) if of_case else count)
-            query = select(_c.id).where(part.indexed, *of_case, *([_c.id + 0 < before] if before else []))
-            ids += connection.scalars(query.order_by((_c.id + 0).desc()).limit(limit))
-    return Matches(None if None in counts else sum(filter(None, counts)), sorted(ids, reverse=True)[:limit])
+    """How many deliveries match, and the newest of them that come after the one with the id `before`."""
+    if selection.reference_prefix and not _has_own_index(replace(selection, reference_prefix=None)):
+        named = select(events.c.seq).where(*_with_prefix(connection, selection))
+        if connection.scalar(named.offset(_FEW).limit(1)) is not None:
+            return _of_many_cases(connection, selection, limit, before)
+    if _has_own_index(selection):
+        return _sorted(connection, [matching_deliveries(connection, selection)], limit, before)
+
+    conditions, stretches = _conditions(connection, selection), _stretches(connection, selection)
+    found = sum(stretch.total for stretch in stretches)
+    ids = _within(connection, stretches, [*conditions, _c.status.not_in(_UNDER_WAY)], limit, before)
+    for status in _UNDER_WAY:
+        if status in (selection.statuses or _UNDER_WAY):
+            waiting = _sorted(connection, [*conditions, _is(status)], limit, before)
+            found, ids = found + (waiting.total or 0), ids + waiting.ids
+    return Matches(found, sorted(ids, reverse=True)[:limit])
 
 
 def unsent_events(connection: Connection, tenant: str) -> Counter[str]:
@@ -108,71 +101,110 @@ def unsent_events(connection: Connection, tenant: str) -> Counter[str]:
     return +counts
 
 
-def _count(connection: Connection, *conditions: ColumnElement[bool]) -> int:
+def _has_own_index(selection: Selection) -> bool:
+    return selection.names_events or any(
+        one is not None for one in (selection.person, selection.ids, selection.provider)
+    )
+
+
+def _sorted(connection: Connection, conditions: list[ColumnElement[bool]], limit: int, before: int | None) -> Matches:
+    # Adding zero keeps the planner on the index of the condition, rather than the one that gives this order.
+    query = select(_c.id).where(*conditions, *([_c.id + 0 < before] if before else []))
+    newest = connection.scalars(query.order_by((_c.id + 0).desc()).limit(limit))
+    return Matches(_count(connection, conditions), list(newest))
+
+
+def _stretches(connection: Connection, selection: Selection) -> list[_Stretch]:
+    """Highest ids first."""
+    since, until = (to_millis(moment) if moment else None for moment in (selection.since, selection.until))
+    counted = func.sum(tallies.c.total)
+    query = select(tallies.c.quarter, func.max(tallies.c.last_id), func.min(tallies.c.first_id), counted)
+    query = query.where(tallies.c.tenant.in_(_tenants(connection, selection.tenant)), *_kind(tallies.c, selection))
+    query = query.where(tallies.c.quarter >= since // QUARTER) if since is not None else query
+    query = query.where(tallies.c.quarter <= (until - 1) // QUARTER) if until is not None else query
+    cut = {moment // QUARTER for moment in (since, until) if moment and moment % QUARTER}
+    found = []
+    for quarter, last, first, count in connection.execute(query.group_by(tallies.c.quarter).having(counted > 0)).all():
+        if quarter in cut:
+            there = [_c.id.between(first, last), _c.created_at // QUARTER == quarter, _c.status.not_in(_UNDER_WAY)]
+            count = _count(connection, [*there, *_conditions(connection, selection)])
+        found.append(_Stretch(last, first, int(count)))
+    return sorted(found, reverse=True)
+
+
+def _within(
+    connection: Connection,
+    stretches: list[_Stretch],
+    conditions: list[ColumnElement[bool]],
+    limit: int,
+    before: int | None,
+) -> list[int]:
+    ids: list[int] = []
+    query = select(_c.id).where(*conditions).order_by(_c.id.desc())
+    for stretch in stretches:
+        if len(ids) == limit:
+            break
+        # Stretches may overlap, and no id is looked at twice.
+        last = min(stretch.last, before - 1) if before else stretch.last
+        if stretch.total and stretch.first <= last:
+            ids += connection.scalars(query.where(_c.id.between(stretch.first, last)).limit(limit - len(ids)))
+            before = stretch.first
+    return ids
+
+
+def _of_many_cases(connection: Connection, selection: Selection, limit: int, before: int | None) -> Matches:
+    """For a prefix that names too many events to start from. It looks back through events, in widening windows."""
+    if not total(connection, replace(selection, reference_prefix=None)):
+        return Matches(0, [])
+    ours, prefixed = _with_prefix(connection, selection)
+    has_prefix = select(prefixed).where(events.c.seq == _c.event_seq).scalar_subquery().is_(True)
+    query: Select[int] = select(_c.id).where(*_conditions(connection, selection), has_prefix)
+    start = select(_c.event_seq).where(_c.id == before) if before else select(func.max(_c.event_seq))
+    last, window, ids = connection.scalar(start) or 0, _FIRST_WINDOW, list[int]()
+    if before:
+        query = query.where(tuple_(_c.event_seq + 0, _c.id) < (last, before))
+    query = query.order_by(_c.event_seq.desc(), _c.id.desc())
+    while last > 0 and len(ids) < limit:
+        ids += connection.scalars(query.where(_c.event_seq.between(last - window + 1, last)).limit(limit - len(ids)))
+        last -= window
+        if window == _FIRST_WINDOW and not ids:
+            # These references may have gone out of use long ago.
+            seq = events.c.seq + 0
+            last = connection.scalar(select(func.max(seq)).where(ours, prefixed, seq <= last)) or 0
+        window *= 2
+    return Matches(len(ids) if len(ids) < limit and not before else None, ids)
+
+
+def _with_prefix(connection: Connection, selection: Selection) -> tuple[ColumnElement[bool], ColumnElement[bool]]:
+    ours = events.c.tenant.in_(_tenants(connection, selection.tenant))
+    return ours, starts_with(events.c.reference, selection.reference_prefix or "")
+
+
+def _conditions(connection: Connection, selection: Selection) -> list[ColumnElement[bool]]:
+    """All but the case and the person, worded so as to tempt the planner onto no index."""
+    return [
+        _unindexed(_c.tenant).in_(_tenants(connection, selection.tenant)),
+        *_kind(_c, selection),
+        *([_c.created_at >= to_millis(selection.since)] if selection.since else []),
+        *([_c.created_at < to_millis(selection.until)] if selection.until else []),
+    ]
+
+
+def _kind(columns: Any, selection: Selection) -> list[ColumnElement[bool]]:
+    """Deliveries and tallies name these columns alike."""
+    return [
+        *([_unindexed(columns.status).in_(list(map(str, selection.statuses)))] if selection.statuses else []),
+        *([columns.channel == selection.channel.lower()] if selection.channel else []),
+        *([columns.reason == selection.reason.value] if selection.reason else []),
+    ]
+
+
+def _count(connection: Connection, conditions: list[ColumnElement[bool]]) -> int:
     return connection.scalar(select(func.count()).select_from(deliveries).where(*conditions)) or 0
 
 
-def _walk(
-    connection: Connection, part: _Part, also: list[ColumnElement[bool]], limit: int, before: int | None
-) -> Sequence[int]:
-    """Most pages are filled close to where they start. If not, the index says where the next match is."""
-    query = select(_c.id).where(part.walked, *also).order_by(_c.id.desc()).limit(limit)
-    start = before - 1 if before else connection.scalar(select(func.max(_c.id))) or 0
-    near = connection.scalars(query.where(_c.id.between(start - _FEW, start))).all()
-    if len(near) == limit:
-        return near
-    newest = connection.scalar(select(func.max(_c.id + 0)).where(part.indexed, _c.id + 0 <= start))
-    return connection.scalars(query.where(_c.id <= (newest or 0))).all()
-
-
-def _broad_prefix(connection: Connection, selection: Selection) -> list[ColumnElement[bool]]:
-    """If the prefix names too many events to start from, the conditions that test it on each delivery instead."""
-    if not selection.reference_prefix:
-        return []
-    prefixed = starts_with(events.c.reference, selection.reference_prefix)
-    named = events.c.tenant.in_(_tenants(connection, selection.tenant)) & prefixed
-    count, last = connection.execute(select(func.count(), func.max(events.c.seq + 0)).where(named)).one()
-    if count <= _FEW // 2:
-        return []
-    return [_c.event_seq + 0 <= last, select(prefixed).where(events.c.seq == _c.event_seq).scalar_subquery().is_(True)]
-
-
-def _parts(connection: Connection, selection: Selection) -> list[_Part]:
-    """Between them they hold each match once."""
-    if selection.names_events or any(one is not None for one in (selection.person, selection.ids, selection.provider)):
-        condition = matching_deliveries(connection, selection)
-        return [_Part(condition, condition)]
-    names = _tenants(connection, selection.tenant)
-    wanted = set(selection.statuses or Status)
-    channel = selection.channel and selection.channel.lower()
-    rest = [_c.reason == selection.reason.value] if selection.reason else []
-    rest += [_c.created_at >= to_millis(selection.since)] if selection.since else []
-    rest += [_c.created_at < to_millis(selection.until)] if selection.until else []
-    ours = _unindexed(_c.tenant).in_(names)
-
-    lanes = [lane for lane in _lanes(connection) if lane[0] in wanted and channel in (None, lane[1])]
-    statuses, channels = ({lane[at] for lane in lanes} for at in (0, 1))
-    parts = [
-        _Part(
-            and_(_ENDED, _c.status.in_(statuses), _c.channel.in_(channels), _c.tenant.in_(names), *rest),
-            and_(_unindexed(_c.status).in_(statuses), _c.channel.in_(channels), ours, *rest),
-        )
-    ]
-    rest += [_c.channel == channel] if channel else []
-    for status in wanted.intersection(_UNDER_WAY):
-        parts.append(_Part(and_(_is(status), ours, *rest), and_(_unindexed(_c.status) == status.value, ours, *rest)))
-    return parts
-
-
-def _lanes(connection: Connection) -> list[tuple[str, str]]:
-    """Each status and channel that deliveries have ended in, at one probe of the index each."""
-    first = select(_c.status, _c.channel).where(_ENDED).order_by(_c.status, _c.channel).limit(1)
-    found: list[tuple[str, str]] = []
-    for status in sorted(set(Status).difference(_UNDER_WAY)):
-        after = ""
-        while row := connection.execute(first.where(_c.status == status.value, _c.channel > after)).first():
-            found.append((row.status, after := row.channel))
-    return found
+def _period(column: ColumnElement[int], edges: Sequence[int]) -> ColumnElement[int]:
+    return case(*((column >= edges[at], at) for at in reversed(range(len(edges) - 1)))).label("period")
 
 
 def _tenants(connection: Connection, tenant: str | None) -> list[str]:

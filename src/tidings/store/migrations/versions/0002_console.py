@@ -1,4 +1,4 @@
-"""The console's users and sessions, and the index behind its totals."""
+"""The console's users and sessions."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -41,12 +41,4 @@ def upgrade() -> None:
         sa.Column("subject", KEY, primary_key=True),
         sa.Column("tries", sa.Integer(), nullable=False),
         sa.Column("until", sa.BigInteger(), nullable=False),
-    )
-    ended = sa.text("status NOT IN ('queued', 'sending')")
-    op.create_index(
-        "tidings_deliveries_ended",
-        "tidings_deliveries",
-        ["status", "channel", "tenant", "created_at", "id", "reason"],
-        sqlite_where=ended,
-        postgresql_where=ended,
     )
