@@ -154,3 +154,16 @@ def test_on_a_narrow_phone_a_person_unsubscribes_changes_their_mind_and_picks_a_
         browser.close()
     assert (fetched, complaints) == ({url + page_of(town)}, [])
     assert (next_message(town), town.texts()) == ({"email": "sent", "sms": "opted_out"}, ["नमस्ते"])
+
+
+@pytest.mark.parametrize(
+    ("variables", "shown"),
+    [
+        ({}, "notify.example.org"),
+        ({"organisation": "Parks & <Roads>"}, "Parks &amp; &lt;Roads&gt;"),
+        ({"organization": {"hi-IN": "नगर निगम", "en": "City Hall"}}, "City Hall"),
+    ],
+)
+def test_the_page_says_whose_messages_these_are(open_sqlite_town, variables, shown):
+    town = open_sqlite_town(public_url=PUBLIC_URL).with_defaults(vars=variables)
+    assert f"<h1>Your messages from {shown}</h1>" in client(town.runtime).get(page_of(town)).text

@@ -1,5 +1,6 @@
 import hmac
 import json
+from base64 import b64encode
 
 import pytest
 
@@ -66,7 +67,7 @@ STATUSES = webhook(
 
 @pytest.mark.parametrize("parameters", [(), ("K-17", "शिकायत")])
 def test_requests_fit_metas_own_schema(sink, shared_data, parameters):
-    assert send(meta(sink.url), whatsapp_message(*parameters, template="case_moved")).vendor_id == "wamid.1"
+    assert send(meta(sink.url), whatsapp_message(*parameters, template="case_moved")).result is Result.SENT
     api, (request,) = OpenApi(shared_data, "meta-whatsapp"), sink.requests
     assert (request.path, request.headers["Authorization"]) == ("/v23.0/1065/messages", "Bearer FAKE-ACCESS-TOKEN")
     api.validate(request.json, "TemplateMessage")
@@ -82,7 +83,19 @@ def test_the_fake_answers_as_metas_schema_says(shared_data):
     api.validate(STATUSES, "WebhookPayload")
 
 
-@pytest.mark.parametrize(("locale", "code"), [("hi-IN", "hi"), ("pt-BR", "pt_BR"), ("en", "en"), ("en-KE", "en_GB")])
+@pytest.mark.parametrize(
+    ("locale", "code"),
+    [
+        ("hi-IN", "hi"),
+        ("pt-BR", "pt_BR"),
+        ("pt-MZ", "pt_PT"),
+        ("rw", "rw_RW"),
+        ("fr-CA", "fr_CA"),
+        ("en-NG", "en"),
+        ("en", "en"),
+        ("en-KE", "en_GB"),
+    ],
+)
 def test_a_locale_becomes_the_language_of_the_approval(sink, locale, code):
     send(meta(sink.url, languages={"en_ke": "en_GB"}), whatsapp_message(locale=locale))
     assert sink.requests[0].json["template"]["language"]["code"] == code
@@ -93,6 +106,7 @@ def test_a_locale_becomes_the_language_of_the_approval(sink, locale, code):
     [
         ({"code": 132000}, Result.PERMANENT, False),
         ({"code": 0}, Result.ACCOUNT_FAULT, False),
+        ({"code": 33}, Result.ACCOUNT_FAULT, False),
         ({"code": 190}, Result.ACCOUNT_FAULT, False),
         ({"code": 100, "error_subcode": 33}, Result.ACCOUNT_FAULT, False),
         ({"code": 132001}, Result.ACCOUNT_FAULT, True),
@@ -108,10 +122,17 @@ def test_errors_are_read_by_their_code_whatever_the_status(sink, error, result, 
     assert (outcome.result, outcome.only_this_recipient) == (result, alone)
 
 
-def test_every_final_status_of_a_batch_is_a_receipt():
+def test_metas_id_is_not_kept_since_it_holds_the_number(sink):
+    encoded = b64encode(b"\x1c\x18\x0c" + PHONE[1:].encode()).decode()
+    sink.answer(Reply(200, {"messages": [{"id": f"wamid.{encoded}"}]}))
+    assert encoded not in send(meta(sink.url), whatsapp_message()).vendor_id
+
+
+def test_every_status_of_a_batch_is_a_receipt(sink):
+    kept = send(meta(sink.url), whatsapp_message()).vendor_id
     assert meta().read_callback(signed(STATUSES)).items == [
-        Receipt(True, "ndk_1", "wamid.1"),
-        Receipt(False, None, "wamid.1", "error 131050: *** stopped marketing", opted_out=True),
+        Receipt(True, "ndk_1", kept),
+        Receipt(False, None, kept, "error 131050: *** stopped marketing", opted_out=True),
     ]
 
 

@@ -174,6 +174,21 @@ def test_a_missing_or_wrong_login_is_the_accounts_fault(login):
     assert "check username, password" in outcome.detail
 
 
+@pytest.mark.parametrize(
+    ("said", "result"),
+    [
+        ("554 5.7.1 Relay access denied", Result.ACCOUNT_FAULT),
+        ("550 5.7.54 SMTP; Unable to relay recipient in non-accepted domain", Result.ACCOUNT_FAULT),
+        ("553 5.7.1 Sender address rejected: not logged in", Result.ACCOUNT_FAULT),
+        ("550 5.1.1 Recipient address rejected: User unknown in relay recipient table", Result.PERMANENT),
+    ],
+)
+def test_a_server_that_will_not_relay_for_us_does_not_fail_the_mail_for_good(server, said, result):
+    server.refuse[ASHA] = said
+    outcome = send(mailer(server.port), email())
+    assert (outcome.result, outcome.only_this_recipient) == (result, result is Result.ACCOUNT_FAULT)
+
+
 def test_an_unreadable_ca_file_is_found_without_sending(server, tmp_path):
     provider = mailer(server.port, tls="starttls", ca_file=str(tmp_path / "absent.pem"))
     assert inspect(provider, email())["tls"].status == "error"

@@ -82,7 +82,10 @@ def test_what_twilio_would_refuse_is_not_sent(sink, message, cause):
     [
         (400, 21211, Result.PERMANENT, False),
         (400, 21610, Result.OPTED_OUT, False),
-        (400, 21606, Result.ACCOUNT_FAULT, False),
+        (400, 21212, Result.ACCOUNT_FAULT, False),
+        (400, 21704, Result.ACCOUNT_FAULT, False),
+        (400, 21606, Result.ACCOUNT_FAULT, True),
+        (400, 63007, Result.ACCOUNT_FAULT, True),
         (400, 21408, Result.ACCOUNT_FAULT, True),
         (400, 21611, Result.RATE_LIMITED, False),
         (429, 20429, Result.RATE_LIMITED, False),
@@ -150,7 +153,8 @@ def test_callbacks_are_read(fields, items):
 
 
 def test_inspecting_finds_what_would_lose_receipts(sink):
-    for url, status in [(None, "warning"), ("https://a_b.example.org/cb", "error"), (CALLBACK_URL, "ok")]:
+    unreachable = {None: "warning", "http://localhost:8000/cb": "warning", "https://a_b.example.org/cb": "error"}
+    for url, status in (unreachable | {CALLBACK_URL: "ok"}).items():
         provider = make_provider("twilio", vendor("twilio", sink.url), callback_url=url)
         assert inspect(provider)["callbacks"].status == status
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 from sqlalchemy import Connection
 
@@ -12,11 +13,14 @@ from tidings.pipeline.consent import PreferencesLink
 from tidings.pipeline.preferences import consent_of, decide
 from tidings.pipeline.recipients import identify
 from tidings.pipeline.runtime import Runtime
+from tidings.planning.views import Vars
 from tidings.store import people
 
 
 @dataclass(frozen=True, slots=True)
 class Choices:
+    # Who sends the messages.
+    organisation: str
     # The channels on offer, and whether each is on. Empty if the tenant's policy is `off`.
     channels: dict[str, bool]
     locales: list[str]
@@ -32,12 +36,14 @@ def choices(runtime: Runtime, link: PreferencesLink) -> Choices:
         recipient = identify(runtime, connection, link.tenant, link.person)
         consent = consent_of(runtime, connection, recipient)
         locales = _locales(runtime, connection, link.tenant)
+        organisation = _organisation(runtime, connection, link.tenant)
     offered = {
         one.channel: one.allowed
         for one in consent.channels
         if one.channel == link.channel or runtime.providers.route(link.tenant, one.channel)
     }
     return Choices(
+        organisation=organisation,
         channels={} if consent.policy == "off" else offered,
         locales=locales,
         locale=consent.locale,
@@ -76,3 +82,11 @@ def _is_fresh(runtime: Runtime, link: PreferencesLink) -> bool:
 def _locales(runtime: Runtime, connection: Connection, tenant: str) -> list[str]:
     rules = runtime.configuration(connection).rules(tenant)
     return sorted({locale for texts in rules.templates.values() for locale in texts}) if rules else []
+
+
+def _organisation(runtime: Runtime, connection: Connection, tenant: str) -> str:
+    rules = runtime.configuration(connection).rules(tenant)
+    # The page's own words are in English.
+    variables = Vars(rules).for_locale("en") if rules else {}
+    named = variables.get("organisation") or variables.get("organization")
+    return named if isinstance(named, str) else urlsplit(runtime.settings.public_url or "").hostname or tenant

@@ -6,6 +6,7 @@ from base64 import b64decode
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
+from ipaddress import ip_interface
 from pathlib import Path
 from random import uniform
 from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar
@@ -22,9 +23,28 @@ from tidings.rules.schema import ChannelName
 _SHORTEST_KEY = 16
 
 
+def _checked_network(given: Any) -> Any:
+    try:
+        written = ip_interface(str(given))
+    except ValueError:
+        raise ValueError("must be an IP address or a network such as 10.2.0.0/16, and not a host name") from None
+    if written.ip != written.network.network_address:
+        raise ValueError(f"is not the start of a network; write {written.network}, or {written.ip} for one host")
+    return written.network
+
+
+def _more_than_nothing(span: timedelta) -> timedelta:
+    if not span:
+        raise ValueError("must be more than 0s; there is always a deadline")
+    return span
+
+
+Deadline = Annotated[Duration, AfterValidator(_more_than_nothing)]
+
+
 class EgressPolicy(StrictModel):
     allow_http: bool = Field(False, description="Allow `http://` URLs, which travel unencrypted.")
-    allow_networks: list[IPvAnyNetwork] = Field(
+    allow_networks: list[Annotated[IPvAnyNetwork, BeforeValidator(_checked_network)]] = Field(
         default_factory=list, description="Networks that are not public and may be reached, such as `10.2.0.0/16`."
     )
 
@@ -91,7 +111,7 @@ class ProviderSettings(StrictModel):
         None, description="Such as `100/s` or `2/m`, across all workers."
     )
     daily_cap: int | None = Field(None, ge=1, description="Sends in any 24 hours, across all workers.")
-    timeout: Duration = Field(timedelta(seconds=15), description="The deadline for one attempt.")
+    timeout: Deadline = Field(timedelta(seconds=15), description="The deadline for one attempt.")
     on_unknown: Literal["retry", "hold"] = Field("hold", description="What follows a send that may have left.")
     retry: RetryPolicy = Field(default_factory=RetryPolicy, description="`attempts`, `first` and `longest` wait.")
     egress: EgressPolicy | None = Field(None, description="Replaces the general egress policy.")

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from tidings.model.names import Locale
 from tidings.model.outcomes import ConsentChange, Message, Outcome, Receipt, Result
+from tidings.model.privacy import keyed_hash
 from tidings.providers import incoming, whatsapp
 from tidings.providers.base import BadSignature, Callback, CallbackNews, Check, ProviderSettings
 from tidings.providers.http import HttpProvider, HttpReply, HttpRequest
@@ -27,19 +28,31 @@ _STOPPED_MARKETING = 131050
 _CODES = {
     **meaning(Result.PERMANENT, [100, 131008, 131009, 131021, 131026, 131047, 131049, 131051]),
     **meaning(Result.PERMANENT, [132000, 132005, 132007, 132012, 132018]),
-    **meaning(Result.ACCOUNT_FAULT, [0, 3, 10, 190, *range(200, 300), 368, 131005, 131031, 131042, 133010]),
+    **meaning(Result.ACCOUNT_FAULT, [0, 3, 10, 33, 190, *range(200, 300), 368, 131005, 131031, 131042, 133010]),
     # A barred country, a number off the test list, and a template that is absent, paused or disabled.
     **meaning(Result.ACCOUNT_FAULT, [130497, 131030, 132001, 132015, 132016], alone=True),
     **meaning(Result.RATE_LIMITED, [4, 80007, 130429, 131048]),
     **meaning(Result.RATE_LIMITED, [131056], alone=True),
-    **meaning(Result.RETRY, [1, 2, 131000, 131016, 131057]),
+    **meaning(Result.RETRY, [1, 2, 131000, 131016, 131057, 133004]),
     **meaning(Result.OPTED_OUT, [_STOPPED_MARKETING]),
 }
 # Under code 100, which otherwise blames the message.
 _NO_SUCH_PHONE_NUMBER_ID = "33"
 _ARRIVED = {"delivered": True, "read": True, "failed": False}
-# Meta names these languages with a region (en_US, pt_BR), and most others without (hi, sw).
-_REGIONAL_LANGUAGES = frozenset({"en", "es", "pt", "zh"})
+# The regions in which Meta has a code of its own for a language. Elsewhere the code is the bare language.
+_REGIONS = {
+    "ar": "AE EG LB MA QA",
+    "bn": "IN",
+    "de": "AT CH",
+    "en": "AE AU CA GB GH IE IN JM MY NZ QA SG UG US ZA",
+    "es": "AR CL CO CR DO EC ES HN MX PA PE UY",
+    "fr": "BE CA CH CI MA",
+    "nl": "BE",
+    "pt": "BR",
+    "zh": "HK TW",
+}
+# These have no bare code.
+_USUAL_REGION = {"be": "BY", "ky": "KG", "prs": "AF", "ps": "AF", "pt": "PT", "rw": "RW", "si": "LK", "zh": "CN"}
 
 
 class MetaSettings(ProviderSettings):
@@ -95,9 +108,14 @@ class MetaProvider(HttpProvider[MetaSettings]):
         return HttpRequest.json(url, body, {"Authorization": f"Bearer {settings.access_token.get_secret_value()}"})
 
     def _language(self, locale: str) -> str:
-        language = locale.partition("-")[0]
-        usual = locale.replace("-", "_") if language in _REGIONAL_LANGUAGES else language
-        return self.settings.languages.get(locale, usual)
+        language, region = locale.partition("-")[0], locale.rpartition("-")[2]
+        if region not in _REGIONS.get(language, "").split():
+            region = _USUAL_REGION.get(language, "")
+        return self.settings.languages.get(locale, f"{language}_{region}" if region else language)
+
+    def _message_id(self, given: str) -> str | None:
+        """Meta's id holds the recipient's number in base64, and the log keeps it after the number is erased."""
+        return keyed_hash(self.context.callback_secret, given.encode(errors="replace").hex()) if given else None
 
     def read_reply(self, reply: HttpReply) -> Outcome:
         if not reply.ok:
@@ -110,7 +128,7 @@ class MetaProvider(HttpProvider[MetaSettings]):
             return unconfirmed("Meta")
         status = text_at(accepted, "message_status")
         detail = "" if status in ("", "accepted") else f"Meta took it, with the status {status}"
-        return Outcome(Result.SENT, detail, text_at(accepted, "id"))
+        return Outcome(Result.SENT, detail, self._message_id(text_at(accepted, "id")))
 
     async def inspect(self, message: Message) -> Sequence[Check]:
         callbacks = incoming.callback_check(self.context)
@@ -148,7 +166,7 @@ class MetaProvider(HttpProvider[MetaSettings]):
             yield Receipt(
                 arrived,
                 text_at(status, "biz_opaque_callback_data") or None,
-                text_at(status, "id") or None,
+                self._message_id(text_at(status, "id")),
                 self.redact(explained(code, _words(error)), text_at(status, "recipient_id")),
                 opted_out=code == str(_STOPPED_MARKETING),
             )

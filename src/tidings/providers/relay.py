@@ -1,6 +1,7 @@
 """Conversations with an SMTP server, over connections that are kept for the next mail."""
 
 import asyncio
+import re
 import ssl
 import time
 from collections.abc import Callable, Sequence
@@ -22,6 +23,10 @@ from tidings.model.outcomes import Outcome, Result
 _LONGEST_IDLE_SECONDS = 30
 _LOGIN_REPLIES = frozenset({530, 534, 535, 538})
 _MAILBOX_FULL_OR_MAIL_TOO_LARGE = 552
+# Many servers put off refusing a client or a sender until a recipient is named, and then only their words tell.
+_REFUSES_US = re.compile(
+    r"relay(ing| access)? (denied|not permitted)|unable to relay|(sender address|client host) rejected", re.IGNORECASE
+)
 
 
 @dataclass(slots=True)
@@ -138,6 +143,10 @@ def _refusal(error: SMTPResponseException) -> Outcome:
         return Outcome(Result.RETRY, detail, nothing_sent=True)
     if error.code in _LOGIN_REPLIES or isinstance(error, SMTPAuthenticationError):
         return Outcome(Result.ACCOUNT_FAULT, f"{detail}; check username, password and tls")
+    if isinstance(error, SMTPRecipientRefused) and _REFUSES_US.search(error.message):
+        # It may still take mail for its own domain, so the others go on.
+        advice = "the server refuses this client or sender; check username and from"
+        return Outcome(Result.ACCOUNT_FAULT, f"{detail}; {advice}", only_this_recipient=True)
     if isinstance(error, SMTPRecipientRefused | SMTPDataError) or error.code == _MAILBOX_FULL_OR_MAIL_TOO_LARGE:
         return Outcome(Result.PERMANENT, detail)
     return Outcome(Result.ACCOUNT_FAULT, f"{detail}; the server refuses this client or sender")

@@ -11,8 +11,8 @@ from aiosmtplib import SMTP
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from tidings.model.outcomes import Message, Outcome, Result
-from tidings.model.time import Duration, to_datetime
-from tidings.providers.base import Check, Provider, ProviderContext, ProviderSettings
+from tidings.model.time import to_datetime
+from tidings.providers.base import Check, Deadline, Provider, ProviderContext, ProviderSettings
 from tidings.providers.exchange import SendFailure
 from tidings.providers.mail import Mailbox, checked_address, compose, parse_mailbox
 from tidings.providers.redact import redact
@@ -56,7 +56,7 @@ class SmtpSettings(ProviderSettings):
     sender: MailboxText = Field(alias="from", description="Such as `Desk <desk@example.org>`.")
     reply_to: MailboxText | None = Field(None, description="Where replies go, if not to the sender.")
     concurrency: int = Field(4, ge=1, le=10_000, description="Sends in flight at once, across all workers.")
-    timeout: Duration = Field(timedelta(seconds=30), description="The deadline for one attempt.")
+    timeout: Deadline = Field(timedelta(seconds=30), description="The deadline for one attempt.")
     on_unknown: Literal["retry", "hold"] = Field("retry", description="What follows a send that may have left.")
 
     @model_validator(mode="after")

@@ -28,11 +28,14 @@ from tidings.providers.vendor import (
 API_URL = "https://api.twilio.com"
 
 _LONGEST_BODY = 1600
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _UNSUBSCRIBED = 21610
 _CODES = {
-    **meaning(Result.ACCOUNT_FAULT, [20003, 20005, 21212, 21603, 21606, 21609, 21659, 21660, 21701, 30002, 63007]),
-    # A country that is not enabled, a trial account's unverified number, an unknown template.
-    **meaning(Result.ACCOUNT_FAULT, [21408, 21608, 21655], alone=True),
+    **meaning(Result.ACCOUNT_FAULT, [20003, 20005, 21212, 21603, 21609, 21660, 21701, 21702, 21704, 21705, 30002]),
+    # A country that is not enabled or that the sender cannot reach, and a trial account's unverified number.
+    **meaning(Result.ACCOUNT_FAULT, [21408, 21606, 21608, 21659, 21703], alone=True),
+    # WhatsApp's sender, and a template that is unknown, rejected, paused or disabled. The account's SMS go on.
+    **meaning(Result.ACCOUNT_FAULT, [63001, 63002, 63007, 21655, 63027, 63040, 63041, 63042], alone=True),
     **meaning(Result.RATE_LIMITED, [20429, 21611, 30001, 63018, 63038]),
     **meaning(Result.OPTED_OUT, [_UNSUBSCRIBED]),
 }
@@ -119,8 +122,11 @@ class TwilioProvider(HttpProvider[TwilioSettings]):
 
     async def inspect(self, message: Message) -> Sequence[Check]:
         callbacks = incoming.callback_check(self.context)
-        if "_" in urlsplit(self.context.callback_url or "").netloc:
+        host = urlsplit(self.context.callback_url or "").hostname or ""
+        if "_" in host:
             callbacks = Check("callbacks", "error", "Twilio refuses a public_url with an underscore in its host")
+        elif host in _THIS_MACHINE:
+            callbacks = Check("callbacks", "warning", "Twilio cannot reach public_url, and may refuse every message")
         return [*await super().inspect(message), callbacks]
 
     def read_callback(self, callback: Callback) -> CallbackNews:
