@@ -11,7 +11,7 @@ from tidings.kafka import records
 from tidings.settings.kafka import BridgeFeed
 
 BASE = "/novu-bridge/novu-adapter/v1"
-ROUTES = [(min(route.methods), route.path) for route in bridge.routes.routes]
+ROUTES = [(min(route.methods), route.path) for route in bridge.routes.routes if "OPTIONS" not in route.methods]
 TEST = {"channel": "SMS", "to": {"phone": "+919876543210"}, "body": "Hello"}
 
 
@@ -47,6 +47,8 @@ def test_every_route_wants_a_token_and_a_role_under_both_prefixes(town, digit):
     assert len(ROUTES) == 11
     for method, path in ROUTES:
         for base in (BASE, "/novu-adapter/v1"):
+            asked = http.options(base + path)
+            assert (asked.status_code, asked.headers["allow"], asked.text) == (200, f"{method}, OPTIONS", "")
             for headers, status, error in cases:
                 reply = http.request(method, base + path, headers=headers)
                 assert (reply.status_code, reply.json()) == (status, {"error": error})

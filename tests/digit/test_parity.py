@@ -218,3 +218,17 @@ def test_an_operator_goes_from_an_empty_digit_through_shadow_to_live(tidings):
         assert sent_after(2) == ["We have PG-2."]
         run("retry", "--replan", "--reason", "shadow", "--since", "10m")
         assert sorted(sent_after(2)) == ["We have PG-1.", "We have PG-2."]
+
+
+def test_changing_the_mode_keeps_the_authors_comments(tidings):
+    tidings("apply", tidings.write("rules.yaml", "# Agreed in May\nmode: shadow  # for now\nregion: IN\n")).ok()
+    tidings("digit", "mode", "live").ok()
+    assert tidings("pull").ok().stdout == "# Agreed in May\nmode: live  # for now\nregion: IN\n"
+
+
+def test_the_legacy_import_can_answer_in_json(tidings):
+    codes = ("PGR_CITIZEN_REJECT_REJECTED_SMS_MESSAGE", "PGR_DEFAULT_CITIZEN_SMS_MESSAGE")
+    file = tidings.write("messages.json", [{"code": code, "locale": "en_IN", "message": "No"} for code in codes])
+    answer = json.loads(tidings("digit", "import-legacy", file, "--json").ok().stdout)
+    assert [rule["id"] for rule in answer["rules"]["rules"]] == ["PGR.REJECT.REJECTED.CITIZEN.SMS"]
+    assert [codes[1] in line for line in answer["unplaced"]] == [True]

@@ -208,6 +208,18 @@ def test_a_rule_with_a_from_state_fires_only_from_that_state(city, digit, asha):
     assert town.texts() == ["PG-2 after a rejection"]
 
 
+def test_a_comment_sets_no_second_reminder_about_a_state(open_sqlite_town, digit, asha):
+    digit.user("gita", "GRO")
+    rules = pgr_rules(({"to_state": "OPEN"}, "GRO", "sms", "{{ id }} still waits"))
+    rules["rules"][0]["if_still_after"] = "48h"
+    town = open_sqlite_town(digit=digit.settings())
+    town.app.apply(rules, tenant=STATE)
+    digit.now = town.clock.now() - 600_000
+    hear(town, digit.move("PG-1", asha, "APPLY", "OPEN"), digit.move("PG-1", asha, "COMMENT", "OPEN"))
+    town.deliver(after="49h")
+    assert town.texts() == ["PG-1 still waits"]
+
+
 def test_the_actor_is_the_messages_user_and_their_token_is_never_stored(city, digit, asha, tmp_path):
     for name in ("gita", "hari"):
         digit.user(name, "GRO")

@@ -6,12 +6,13 @@ import sys
 
 import pytest
 import trustme
+from aiokafka.errors import TopicAuthorizationFailedError
 
 from tests.support.digit_services import CITY, LIVE_TOKEN, DigitServices, envelope
 from tests.support.kafka import Door, reading
 from tests.support.town import event
 from tests.support.waiting import eventually
-from tidings.kafka import records
+from tidings.kafka import clients, records
 from tidings.kafka.service import intake_for
 from tidings.model.errors import InvalidInput, Unavailable
 from tidings.pipeline import status
@@ -94,6 +95,31 @@ def test_as_the_bridge_only_invalid_envelopes_become_dead_letters(open_reader, c
         {"event": invalid, "errorCode": "NB_SUBSCRIBER_ID_MISSING", "errorMessage": "subscriberId: is required; add it"}
     ]
     assert [story.reason for story in town.app.why("PG-1", tenant="pg") if story.reason] == ["invalid_event"]
+
+
+def test_dead_letters_that_cannot_be_written_hold_up_nothing_and_follow_later(open_reader, cluster, monkeypatch):
+    topic, dead = cluster.topic("events"), cluster.topic("dead")
+    town = open_reader(events={"topics": topic, "dead_letters": dead})
+    start_producer, forbidden = clients.start_producer, [True]
+
+    async def unless_forbidden(options):
+        if forbidden:
+            raise TopicAuthorizationFailedError
+        return await start_producer(options)
+
+    monkeypatch.setattr(clients, "start_producer", unless_forbidden)
+    monkeypatch.setattr("tidings.kafka.letters._RETRY_SECONDS", 0)
+    cluster.send(topic, {"id": "first"}, event("BEFORE"))
+    with reading(town.runtime):
+        eventually(lambda: f"dead letters wait, since {dead} cannot be written" in warnings(town))
+        cluster.send(topic, {"id": "second"}, event("BEHIND"))
+        eventually(lambda: len(stories(town)) == 4)
+        assert cluster.committed("tidings-events", topic) == 0
+        forbidden.clear()
+        eventually(lambda: cluster.committed("tidings-events", topic) == 4 and "kafka." not in warnings(town))
+    town.deliver()
+    assert town.texts() == ["Case PG-1: BEFORE", "Case PG-1: BEHIND"]
+    assert sorted(letter["event"]["id"] for letter in cluster.values(dead)) == ["first", "second"]
 
 
 def test_digits_history_is_passed_over_and_what_comes_while_we_are_away_is_not(open_reader, cluster, caplog):

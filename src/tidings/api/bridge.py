@@ -1,8 +1,9 @@
 """The routes of DIGIT's novu-bridge, so that the configurator's screens work against Tidings."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query
+from fastapi import APIRouter, Depends, Query, Response
 
 from tidings.api.bridge_edge import DigitRoute, TheAsker, TheVisitor
 from tidings.api.context import CHECKS_ITS_OWN, JsonBody, TheRuntime
@@ -167,6 +168,14 @@ def send_test(tenant: Managed, visitor: TheVisitor, runtime: TheRuntime, body: J
 def twilio_templates(tenant: Seen, runtime: TheRuntime) -> dict[str, Any]:
     return approvals.twilio_templates(runtime, tenant)
 
+
+def _answering_options(method: str) -> Callable[[], Response]:
+    """A browser asks this with no token."""
+    return lambda: Response(headers={"Allow": f"{method}, OPTIONS"})
+
+
+for _route in [route for route in routes.routes if isinstance(route, DigitRoute)]:
+    routes.add_api_route(_route.path, _answering_options(min(_route.methods or ())), methods=["OPTIONS"])
 
 router = APIRouter()
 # A gateway may or may not strip the service's own name.

@@ -135,6 +135,7 @@ def import_legacy(
     output: Output = None,
     tenant: Tenant = "default",
     encoding: Encoding = None,
+    as_json: Json = False,
 ) -> None:
     """Print a rules file that sends what PGR's hard-coded notifications sent, in shadow."""
     from tidings.digit import legacy
@@ -147,8 +148,12 @@ def import_legacy(
             raise typer.BadParameter("name a file of localization messages, or the --tenant to ask DIGIT about")
         documents = [read_document(file, encoding or UTF_8) for file in files or []]
         imported = legacy.import_legacy(documents or legacy.fetch_legacy(client, tenant, locales), locales[0])
-    with document(output) as file:
-        file.write(dump_yaml(imported.document.as_written()))
+    written = imported.document.as_written()
+    if output or not as_json:
+        with document(output) as file:
+            file.write(dump_yaml(written))
+    if as_json:
+        print_json({"rules": written, "unplaced": [str(each) for each in imported.unplaced]})
     _warn_of(imported.unplaced)
     labels = f" {counted(imported.labels, 'other message')} had no notification's code." if imported.labels else ""
     note(f"{counted(len(imported.document.rules), 'rule')}, in shadow. Not placed: {len(imported.unplaced)}.{labels}")
@@ -170,19 +175,23 @@ def mode(
         if now.effective is None:
             raise NotFound(f"the tenant {tenant} has no rules; run `tidings digit pull` or `tidings apply` first")
         if wanted and wanted != now.effective.mode:
-            rules.save(runtime, tenant, _in_mode(now, wanted), based_on=now.number, origin="cli", author=actor())
+            changed, text = _in_mode(now, wanted)
+            rules.save(runtime, tenant, changed, based_on=now.number, origin="cli", author=actor(), source_text=text)
     if as_json:
         print_json({"tenant": tenant, "mode": wanted or now.effective.mode})
     else:
         say(f"The mode of {tenant} is {wanted or now.effective.mode}.")
 
 
-def _in_mode(now: "Standing", wanted: Mode) -> "RulesDocument":
-    """A city with no rules of its own goes on following its state's, in a mode of its own."""
+def _in_mode(now: "Standing", wanted: Mode) -> "tuple[RulesDocument, str | None]":
+    """With its author's text, if there is one. A city with no rules of its own goes on following its state's."""
+    from tidings.rules.rewriting import rewritten
     from tidings.rules.schema import RulesDocument
 
-    written = now.revision.rules.as_written() if now.revision else {"extends": "parent"}
-    return RulesDocument.model_validate(written | {"mode": wanted.value})
+    own = now.revision
+    written = own.rules.as_written() if own else {"extends": "parent"}
+    changed = RulesDocument.model_validate(written | {"mode": wanted.value})
+    return changed, rewritten(own.source_text, own.rules, changed) if own and own.source_text else None
 
 
 @contextmanager

@@ -80,7 +80,8 @@ class Enricher:
 
     def _with_past(self, event: Event, needs: _Needs) -> Event:
         lacks_assignee = not event.participant("assignee") and needs.any_of("assignee", "emp_")
-        lacks_state = event.from_state is None and needs.any_of("from_state")
+        # A reminder must know it too, or each comment on a case would set one more.
+        lacks_state = event.from_state is None and needs.any_of("from_state", "if_still_after")
         asks = (lacks_assignee or lacks_state) and event.reference and self._asker.client.has("workflow")
         past = past_of(self._asker, event) if asks else Past()
         participants = dict(event.participants)

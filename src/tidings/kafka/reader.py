@@ -7,7 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from tidings.kafka import clients, records
-from tidings.kafka.records import DeadLetter, Record
+from tidings.kafka.letters import DeadLetters
+from tidings.kafka.records import Record
 from tidings.model.errors import TidingsError, Unavailable
 from tidings.model.time import millis
 from tidings.pipeline import feeds
@@ -104,6 +105,7 @@ class Reader:
 
     async def _read(self, consumer: Any) -> None:
         checked_at, missing = 0.0, None
+        dead_letters = DeadLetters(self._name, self._feed, self._options)
         while not self._stopped.is_set():
             if time.monotonic() - checked_at > _CHECK_SECONDS:
                 checked_at, missing = time.monotonic(), await self._missing_topics(consumer)
@@ -112,16 +114,17 @@ class Reader:
             (consumer.pause if crowded else consumer.resume)(*consumer.assignment())
             fetched = await consumer.getmany(timeout_ms=_POLL_MS, max_records=min(_BATCH, self._settings.max_waiting))
             if fetched:
-                await self._take(consumer, fetched)
+                await self._take(consumer, fetched, dead_letters)
                 self._failures = 0
-            await self._report(_CROWDED if crowded else missing)
+            await self._catch_up(consumer, dead_letters)
+            await self._report(_CROWDED if crowded else missing or dead_letters.fault)
 
     async def _missing_topics(self, consumer: Any) -> str | None:
         if set(self._feed.topics) & await consumer.topics():
             return None
         return f"Kafka has no topic {' or '.join(self._feed.topics)}; check `topics`"
 
-    async def _take(self, consumer: Any, fetched: dict[Any, list[Any]]) -> None:
+    async def _take(self, consumer: Any, fetched: dict[Any, list[Any]], dead_letters: DeadLetters) -> None:
         batch: list[Record] = []
         offsets = {}
         for part, messages in fetched.items():
@@ -134,32 +137,21 @@ class Reader:
             offsets[part] = max(messages[-1].offset + 1, start)
             if start > messages[-1].offset:
                 consumer.seek(part, start)
-        if letters := await asyncio.to_thread(records.store, self._runtime, self._feed, batch):
-            await self._publish(letters)
-        # After a rebalance the partitions' new reader reads these again, and finds them stored.
-        with suppress(self._kafka.errors.CommitFailedError, self._kafka.errors.IllegalStateError):
-            await asyncio.wait_for(consumer.commit(offsets), _PATIENCE_SECONDS)
+        letters = await asyncio.to_thread(records.store, self._runtime, self._feed, batch)
+        await self._commit(consumer, await dead_letters.settle(letters, offsets))
 
-    async def _publish(self, letters: list[DeadLetter]) -> None:
-        """Their log rows are on disk and name their offsets, so a dead-letter topic in trouble holds up nothing."""
-        for letter in letters:
-            log.warning("kafka_record_set_aside", extra={"feed": self._name, "record": letter.place})
-        if self._feed.dead_letters is None:
-            return
-        producer = None
-        try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
-                producer = await clients.start_producer(self._options)
-                sending = [
-                    await producer.send(self._feed.dead_letters, one.value, headers=[("record", one.place.encode())])
-                    for one in letters
-                ]
-                await asyncio.gather(*sending)
-        except (self._kafka.errors.KafkaError, OSError) as error:
-            log.error("kafka_dead_letters_not_written", extra={"feed": self._name, "error": clients.fault_of(error)})
-        finally:
-            if producer:
-                await clients.discard(producer)
+    async def _catch_up(self, consumer: Any, dead_letters: DeadLetters) -> None:
+        freed = await dead_letters.retry(consumer.assignment())
+        ours = {part: offset for part, offset in freed.items() if part in consumer.assignment()}
+        for part, offset in ours.items():
+            consumer.seek(part, offset)
+        await self._commit(consumer, ours)
+
+    async def _commit(self, consumer: Any, offsets: dict[Any, int]) -> None:
+        if offsets:
+            # After a rebalance the partitions' new reader reads these again, and finds them stored.
+            with suppress(self._kafka.errors.CommitFailedError, self._kafka.errors.IllegalStateError):
+                await asyncio.wait_for(consumer.commit(offsets), _PATIENCE_SECONDS)
 
     async def _report(self, fault: str | None) -> None:
         if fault != self._reported:

@@ -38,13 +38,12 @@ class Record:
 
 
 @dataclass(frozen=True, slots=True)
-class DeadLetter:
-    place: str
-    value: bytes = field(repr=False)
+class DeadLetter(Record):
+    """A record's place, with what is to be written about it."""
 
 
 def store(runtime: Runtime, feed: Feed, records: Sequence[Record]) -> list[DeadLetter]:
-    """Safe to repeat. When it returns, nothing of the records is lost by committing their offsets."""
+    """Safe to repeat. Once the letters that it returns are written, the records' offsets may be committed."""
     now = runtime.now()
     rows: list[tuple[Record, NewEvent]] = []
     faults: dict[Record, InvalidInput] = {}
@@ -100,7 +99,7 @@ def _set_aside(feed: Feed, record: Record, error: InvalidInput) -> tuple[Event, 
     )
     letter = {"event": _quoted(feed, record, value), "errorCode": code, "errorMessage": fault}
     where = f"topic {record.topic}, partition {record.partition}, offset {record.offset}"
-    return stand_in, f"{where}: {fault}", DeadLetter(record.place, json_bytes(letter))
+    return stand_in, f"{where}: {fault}", DeadLetter(record.topic, record.partition, record.offset, json_bytes(letter))
 
 
 def _stated(value: Any, check: Callable[[str], str], *keys: str) -> str | None:
