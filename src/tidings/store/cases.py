@@ -5,7 +5,7 @@ It is read from the accepted events themselves, planned or not, so it holds in w
 
 from collections.abc import Collection
 
-from sqlalchemy import ColumnElement, Connection, func, or_, select, text
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, and_, case, func, or_, select, text
 
 from tidings.model.reasons import Reason
 from tidings.model.time import Millis
@@ -24,45 +24,85 @@ def _folded(state: ColumnElement[str]) -> ColumnElement[str]:
     return func.lower(func.coalesce(state, ""))
 
 
+def _leaves_the_state(later: FromClause) -> ColumnElement[bool]:
+    return and_(
+        later.c.tenant == events.c.tenant,
+        later.c.reference == events.c.reference,
+        or_(
+            later.c.workflow.is_(None),
+            events.c.workflow.is_(None),
+            _folded(later.c.workflow) == _folded(events.c.workflow),
+        ),
+        # An event that states no `to_state` left the case wherever the later one found it.
+        _folded(later.c.to_state) != _folded(func.coalesce(events.c.to_state, later.c.from_state)),
+    )
+
+
+_IS_TRANSITION = _later.c.parent_seq.is_(None) & _later.c.to_state.is_not(None)
 _MOVES = select(_later.c.occurred_at).where(
-    _later.c.tenant == events.c.tenant,
-    _later.c.reference == events.c.reference,
-    _later.c.parent_seq.is_(None),
-    or_(
-        _later.c.workflow.is_(None),
-        events.c.workflow.is_(None),
-        _folded(_later.c.workflow) == _folded(events.c.workflow),
-    ),
-    _later.c.to_state.is_not(None),
-    # An event that states no `to_state` left the case wherever the later one found it.
-    _folded(_later.c.to_state) != _folded(func.coalesce(events.c.to_state, _later.c.from_state)),
+    _IS_TRANSITION,
+    _leaves_the_state(_later),
     # An event with no time of its own follows all that came before it, even one from a sender whose clock is fast.
     or_(
         (_later.c.seq > _ORIGINAL_SEQ) & (~_later.c.time_stated | (_later.c.occurred_at >= events.c.occurred_at)),
         (_later.c.occurred_at > events.c.occurred_at) & _TIME_STATED,
     ),
 )
-_HAS_MOVED = _MOVES.exists()
+
+
+def _overtaken(which: ColumnElement[bool]) -> Select[int]:
+    """Those of the events that have any of `_MOVES`.
+
+    A spreadsheet's rows may share one reference, so each is compared with a summary of its case's transitions of each
+    kind, and with the transitions themselves only where that leaves a doubt.
+    """
+    cases = select(events.c.tenant, events.c.reference).where(which).distinct().subquery()
+    kind = [_later.c[name] for name in ("tenant", "reference", "workflow", "from_state", "to_state")]
+    not_ahead = case((_later.c.occurred_at > _later.c.accepted_at, _later.c.accepted_at), else_=_later.c.occurred_at)
+    last = (
+        select(
+            *kind,
+            func.max(_later.c.seq).label("seq"),
+            func.max(case((~_later.c.time_stated, _later.c.seq))).label("untimed_seq"),
+            func.max(_later.c.occurred_at).label("occurred_at"),
+            func.max(not_ahead).label("not_ahead"),
+        )
+        .join_from(cases, _later, (_later.c.tenant == cases.c.tenant) & (_later.c.reference == cases.c.reference))
+        .where(_IS_TRANSITION)
+        .group_by(*kind)
+        .subquery()
+    )
+    moved = case(
+        ((last.c.untimed_seq > _ORIGINAL_SEQ) | (last.c.not_ahead > events.c.occurred_at), True),
+        (last.c.occurred_at > events.c.occurred_at, _MOVES.exists()),
+        ((last.c.occurred_at == events.c.occurred_at) & (last.c.seq > _ORIGINAL_SEQ), _MOVES.exists()),
+        else_=False,
+    )
+    return select(events.c.seq).join(last, _leaves_the_state(last)).where(which, moved).distinct()
 
 
 def moved_at(connection: Connection, seqs: Collection[int]) -> dict[int, Millis]:
     """When the case of each event first left the state that the event put it in, if it has."""
     first = _MOVES.with_only_columns(func.min(_later.c.occurred_at)).scalar_subquery()
-    rows = connection.execute(select(events.c.seq, first).where(bulk.among(connection, events.c.seq, seqs)))
-    return {seq: at for seq, at in rows if at is not None}
+    moved = bulk.among(connection, events.c.seq, moved_on(connection, seqs))
+    return {seq: at for seq, at in connection.execute(select(events.c.seq, first).where(moved)) if at is not None}
 
 
 def moved_on(connection: Connection, seqs: Collection[int]) -> set[int]:
     """Those of the events whose case has since left the state that they put it in."""
     if not seqs:
         return set()
-    return set(connection.scalars(select(events.c.seq).where(bulk.among(connection, events.c.seq, seqs), _HAS_MOVED)))
+    return set(connection.scalars(_overtaken(bulk.among(connection, events.c.seq, seqs))))
 
 
 def outdated(connection: Connection, tenant: str, references: Collection[str]) -> list[int]:
     """The watched events of these cases that a later transition has overtaken."""
     cases = (events.c.tenant == tenant) & bulk.among(connection, events.c.reference, references)
-    return list(connection.scalars(select(events.c.seq).where(text("tidings_events.watched"), cases, _HAS_MOVED)))
+    watched = and_(text("tidings_events.watched"), cases)
+    # Most cases have none, and this is much the cheaper question.
+    if connection.scalar(select(events.c.seq).where(watched).limit(1)) is None:
+        return []
+    return list(connection.scalars(_overtaken(watched)))
 
 
 def withdraw(connection: Connection, seqs: Collection[int], now: Millis) -> list[int]:
