@@ -151,3 +151,14 @@ def test_a_route_that_a_spreadsheet_rounded_is_refused(office):
     Path("settings.csv").write_text("key,value\nnotification_sms_to,9.19877E+11\n")
     ran = office.run("campus", "set", "settings.csv")
     assert (ran.status, "row 2" in ran.err, "rounded" in ran.err) == (1, True, True)
+
+
+def test_a_viewers_scope_may_be_null_or_a_number(office):
+    office.notify(recipient_role="company", recipient_scope_type="company", recipient_scope_value=7)
+    assert subjects(office.campus, "company", scope_type="company", scope_value=7) == [WANTED["subject"]]
+    assert subjects(office.campus, "company", scope_type=None, scope_value=None) == []
+
+
+def test_half_an_emoji_is_refused_in_plain_words(office):
+    with pytest.raises(InvalidInput, match="half of a character"):
+        office.notify(subject="Wanted \ud83d")

@@ -183,3 +183,8 @@ def test_a_row_id_depends_on_batch_and_person_alone_and_holds_no_address():
 def test_a_sheet_needs_all_its_options():
     with pytest.raises(InvalidInput, match="--batch: must not be empty"):
         SheetOptions("SHORTLISTED", "student", " ")
+
+
+def test_an_empty_actor_or_participant_is_nobody():
+    event = parse_event({"id": "1", "action": "APPLY", "actor": "", "participants": {"assignee": " "}})
+    assert list(event.mentioned()) == []

@@ -9,7 +9,7 @@ def render(source, scope=SCOPE, **options):
     return parse_template(source).render(scope, **options)
 
 
-@pytest.mark.parametrize("name", ["absent", "nothing", "word.deeper", "word.__class__", "now"])
+@pytest.mark.parametrize("name", ["absent", "nothing", "word.deeper", "word.__class__", "now", "rows.first.size"])
 def test_a_missing_value_follows_the_policy(name):
     source = "[{{ " + name + " | upcase }}]"
     with pytest.raises(MissingValue) as raised:

@@ -34,6 +34,9 @@ class Viewer:
     scope_value: str = ""
 
     def __post_init__(self) -> None:
+        # An application hands over what its database holds: null for no scope, or a company's number.
+        for name in ("role", "scope_type", "scope_value"):
+            object.__setattr__(self, name, "" if (given := getattr(self, name)) is None else str(given))
         object.__setattr__(self, "role", self.role.strip().lower())
         if self.role not in ROLES:
             advice = did_you_mean(self.role, ROLES) or f" The roles are: {', '.join(ROLES)}."

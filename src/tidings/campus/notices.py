@@ -81,7 +81,11 @@ class Notice(StrictModel):
     def _says_something(self) -> Self:
         if not (self.subject.strip() or self.body.strip()):
             raise ValueError("a notice needs a subject or a body")
-        if len(self.model_dump_json().encode()) > MAX_NOTICE_BYTES:
+        try:
+            size = len(self.model_dump_json().encode())
+        except ValueError:
+            raise ValueError("a text holds half of a character, as when an emoji is cut in two; mend it") from None
+        if size > MAX_NOTICE_BYTES:
             raise ValueError(f"the notice is larger than the limit of {MAX_NOTICE_BYTES // 1024} KB; shorten its body")
         return self
 

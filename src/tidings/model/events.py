@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from tidings.model.deliveries import Content, Priority
-from tidings.model.names import DEFAULT_TENANT, Locale, Name, OptionalName, Tenant, checked_name
+from tidings.model.names import DEFAULT_TENANT, Locale, Name, OptionalName, Tenant, blank_as_none, checked_name
 from tidings.model.people import Person
 from tidings.model.strict import StrictModel
 from tidings.model.time import Moment
@@ -63,8 +63,9 @@ def _one_or_list(value: Any) -> str:
 
 Data = Annotated[dict[str, Any], BeforeValidator(_none_as_empty), AfterValidator(_plain_json)]
 PersonRef = Annotated[Annotated[Name, Tag("(id)")] | Annotated[Person, Tag("(inline)")], Discriminator(_id_or_inline)]
+OptionalPersonRef = Annotated[PersonRef | None, BeforeValidator(blank_as_none)]
 Participant = Annotated[
-    Annotated[PersonRef | None, Tag("(one)")] | Annotated[list[PersonRef], Tag("(list)")], Discriminator(_one_or_list)
+    Annotated[OptionalPersonRef, Tag("(one)")] | Annotated[list[PersonRef], Tag("(list)")], Discriminator(_one_or_list)
 ]
 
 
@@ -79,7 +80,7 @@ class Event(StrictModel):
     from_state: OptionalName = None
     to_state: OptionalName = None
     reference: OptionalName = None
-    actor: PersonRef | None = None
+    actor: OptionalPersonRef = None
     occurred_at: Moment | None = None
     send_at: Moment | None = None
     expires_at: Moment | None = None

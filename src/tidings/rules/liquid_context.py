@@ -52,7 +52,8 @@ class Context(RenderContext):
         return value
 
     def get_item(self, obj: Any, key: Any) -> Any:
-        if isinstance(obj, Mapping) and key == "first":
+        # Of a group of values, Liquid would give the number of keys for a `size` that is missing.
+        if isinstance(obj, Mapping) and key in ("first", "size"):
             return obj[key]
         return super().get_item(obj, key)
 
