@@ -10,7 +10,8 @@ from tidings.model.errors import InvalidInput, NotFound
 from tidings.rules.checker.facts import templates_of
 from tidings.rules.checker.patterns import folded, pattern_of
 from tidings.rules.merge import merge
-from tidings.rules.schema import LocaleText, Rule, RulesDocument, Template, Workflow
+from tidings.rules.schema import LocaleText, Rule, RulesDocument, Template, When, Workflow
+from tidings.rules.steps import declared_steps, fires_on
 from tidings.rules.wording import describe_audience, describe_when
 
 Written = dict[str, Any]
@@ -135,7 +136,9 @@ class Draft:
 
     def put_settings(self, wanted: RulesDocument) -> None:
         """Takes the single keys, `roles` and `vars` that `wanted` states."""
-        now, inherited = (each.model_dump(mode="json", include=wanted.model_fields_set) for each in self._sides())
+        now, inherited = (
+            each.model_dump(mode="json", include=wanted.model_fields_set) for each in (self.effective(), self._parent)
+        )
         stated = wanted.as_written()
         for key, value in wanted.model_dump(mode="json", include=wanted.model_fields_set).items():
             if value == now[key]:
@@ -162,9 +165,6 @@ class Draft:
         """Takes a copy of all that is inherited, and follows the parent no longer."""
         self.written = {key: value for key, value in self.effective().as_written().items() if value is not None}
         self._parent = RulesDocument()
-
-    def _sides(self) -> tuple[RulesDocument, RulesDocument]:
-        return self.effective(), self._parent
 
     def _inherited(self, name: str | None) -> Rule | None:
         return next((rule for rule in self._parent.rules if rule.id == name), None)
@@ -227,17 +227,27 @@ def _overlay(inherited: Parts, wanted: Parts) -> dict[tuple[str | None, str], An
     return stated
 
 
-def _occasion(rule: Rule) -> tuple[object, ...]:
-    audience = folded(rule.to.participant), folded(rule.to.role), rule.to.person, rule.to.scope, rule.to.assignee_only
-    return pattern_of(rule.when), audience, rule.condition, rule.if_still_after
+def _aim(rule: Rule) -> tuple[object, ...]:
+    to = rule.to
+    return folded(to.participant), folded(to.role), to.person, to.scope, to.assignee_only, rule.condition
+
+
+def _occasions(rule: Rule, steps: list[When]) -> tuple[object, ...]:
+    """Two ways of naming the same declared steps count as one."""
+    return [step for step in steps if fires_on(rule.when, step)] or pattern_of(rule.when), rule.if_still_after
 
 
 def _refuse_a_twin(rule: Rule, old: Rule | None, rules: RulesDocument) -> None:
     """Of two such rules only the first is ever sent. Twins that were there before the edit are the checker's affair."""
-    had = old.channels if old and old.active and _occasion(old) == _occasion(rule) else []
+    steps = declared_steps(rules)
+
+    def is_twin(other: Rule) -> bool:
+        return other.active and _aim(other) == _aim(rule) and _occasions(other, steps) == _occasions(rule, steps)
+
+    had = old.channels if old and is_twin(old) else []
     for other in rules.rules:
         both = [channel for channel in rule.channels if channel in other.channels and channel not in had]
-        if both and other is not old and rule.active and other.active and _occasion(other) == _occasion(rule):
+        if both and rule.active and other is not old and is_twin(other):
             raise InvalidInput(
                 f"Rule '{other.id}' already tells {describe_audience(rule.to)} by {', '.join(both)}"
                 f" on {describe_when(rule.when)}. Edit that rule, or choose another audience or channel."

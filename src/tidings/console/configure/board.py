@@ -3,10 +3,11 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from tidings.console.configure.traffic import Traffic, fires_on
+from tidings.console.configure.traffic import Traffic
 from tidings.rules.checker import silent_transitions
 from tidings.rules.checker.patterns import folded, is_nobody, pattern_of
 from tidings.rules.schema import Audience, Rule, RulesDocument, When
+from tidings.rules.steps import declared_steps, fires_on
 
 
 @dataclass(frozen=True)
@@ -41,14 +42,6 @@ class Board:
 
 def _is_heard(rule: Rule) -> bool:
     return rule.active and not is_nobody(rule.to.role or rule.to.participant)
-
-
-def declared_steps(rules: RulesDocument) -> list[When]:
-    return [
-        When(workflow=name, action=each.action, from_state=each.from_state, to_state=each.to_state)
-        for name, workflow in rules.workflows.items()
-        for each in workflow.transitions
-    ]
 
 
 def board_of(rules: RulesDocument, traffic: Traffic) -> Board:

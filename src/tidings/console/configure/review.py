@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from fastapi import Response
 
 from tidings.api.problems import refusal_of
+from tidings.console.configure.cautions import cautions
 from tidings.console.configure.desk import Desk, Setback
 from tidings.console.configure.notes import Misfilled, Notes
 from tidings.console.configure.traffic import replay
-from tidings.console.wording import channel_name
 from tidings.digit.saving import PartialWrite, save_rules
-from tidings.model.channels import INAPP
 from tidings.model.errors import Conflict, InvalidInput, TidingsError
 from tidings.pipeline.rules import is_same
 from tidings.rulefiles import LoadedRules, load_rules
@@ -88,7 +87,7 @@ class Change:
             change=self,
             changes=changes_between(desk.own, document, desk.in_force, effective),
             new_words=list(_new_words(desk.rules, effective)),
-            cautions=[*(note.text for note in notes.all if note.text not in known), *_cautions(desk, effective)],
+            cautions=[*(note.text for note in notes.all if note.text not in known), *cautions(desk, effective)],
             replay=replay(desk.visit.runtime, desk.visit.tenant, document, thorough=step == "replay"),
             carried=[(name, value) for name, value in desk.visit.form.multi_items() if name != "step"],
         )
@@ -166,22 +165,3 @@ def _new_words(old: RulesDocument, new: RulesDocument) -> Iterator[tuple[str, st
             bodies = [str(value) for (_, part), value in parts_of(text).items() if part == "body"]
             if bodies and locale not in old.templates.get(name, {}):
                 yield name, locale, bodies[0]
-
-
-def _cautions(desk: Desk, new: RulesDocument) -> Iterator[str]:
-    """What the checker cannot know, since it sees one document and no providers."""
-    had = {(rule.id, channel) for rule in desk.rules.rules if rule.active for channel in rule.channels}
-    added = {channel for rule in new.rules if rule.active for channel in rule.channels if (rule.id, channel) not in had}
-    for channel in sorted(added - {INAPP}):
-        if not desk.visit.runtime.providers.route(desk.visit.tenant, channel):
-            yield f"No provider sends {channel_name(channel)} for this tenant yet, so those messages will be skipped."
-    for name, template in new.templates.items():
-        for locale, text in template.items():
-            was, now = parts_of(desk.rules.templates.get(name, {}).get(locale)), parts_of(text)
-            if any(
-                part == "html"
-                and was.get((owner, part)) == html
-                and was.get((owner, "body")) != now.get((owner, "body"))
-                for (owner, part), html in now.items()
-            ):
-                yield f"The message of '{name}' ({locale}) changes but its HTML does not. Mail programs show the HTML."

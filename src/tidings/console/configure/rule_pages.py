@@ -4,17 +4,16 @@ from collections.abc import Iterable
 
 from fastapi import Response
 
-from tidings.console.configure.board import declared_steps
 from tidings.console.configure.desk import Desk, Setback
 from tidings.console.configure.editor import Editor
 from tidings.console.configure.review import Change
 from tidings.console.configure.rule_form import LABELS, STEP_KEYS, RuleForm
 from tidings.console.configure.specimen import Specimen
 from tidings.console.configure.text_form import TextForm
-from tidings.console.configure.traffic import fires_on
 from tidings.console.guards import EditingRules, Reading, tenant_router
 from tidings.model.channels import INAPP, known_channels
 from tidings.rules.checker.patterns import is_nobody
+from tidings.rules.steps import declared_steps, fires_on
 
 router = tenant_router("configure")
 

@@ -1,11 +1,10 @@
 """A text as it would arrive, for made-up people and, where there is one, the data of a recent event."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from tidings.console.configure.board import declared_steps
 from tidings.console.configure.desk import Desk
-from tidings.console.configure.traffic import fires_on
 from tidings.model.deliveries import Content
 from tidings.model.events import Event
 from tidings.model.people import Person
@@ -14,8 +13,11 @@ from tidings.planning.cast import Cast
 from tidings.planning.refusal import Refusal
 from tidings.planning.render import Renderer
 from tidings.planning.views import Scopes, View, event_view, person_view
-from tidings.rules.schema import LINK_KEY, Template, When
+from tidings.rules.editing import parts_of
+from tidings.rules.liquid import TemplateError, parse_template
+from tidings.rules.schema import LINK_KEY, RulesDocument, Template, When
 from tidings.rules.sms import SmsCost, segments
+from tidings.rules.steps import declared_steps, fires_on
 
 _NAME = "specimen"
 _PERSON = {"id": "asha", "name": "Asha Rao", "email": "asha@example.org", "phone": "+12025550143"}
@@ -54,6 +56,8 @@ class Specimen:
         self._step = self.example.step if self.example else next(iter(steps), when)
         workflows = dict.fromkeys(step.workflow for step in steps if step.workflow)
         declared = [key.partition(".")[0] for name in workflows for key in rules.workflows[name].data or ()]
+        if not workflows or any(rules.workflows[name].data is None for name in workflows):
+            declared += _data_in_use(rules)
         self._data = {key: f"<{key}>" for key in declared if key not in rules.vars}
         self._data |= _masked(self.example.data) if self.example else {}
         named = [rule.to.participant for rule in rules.rules if rule.to.participant]
@@ -110,6 +114,17 @@ class Specimen:
         item = scope["data"] | {name: scope[name] for name in ("event", "data", "actor")}
         item |= {"reference": scope["event"]["reference"], "subject": "<subject>", "body": "<message>"}
         return {"digest": {"count": 2, "key": "<group>", "items": [item, item]}}
+
+
+def _data_in_use(rules: RulesDocument) -> list[str]:
+    """Where nothing declares an event's data, what the saved texts rely on is the best guide."""
+    names: set[str] = set()
+    for text in (text for template in rules.templates.values() for text in template.values()):
+        for source in (source for source in parts_of(text).values() if isinstance(source, str)):
+            with suppress(TemplateError):
+                found = parse_template(source).placeholders()
+                names.update(each.path[0] for each in found if len(each.path) == 1 and not each.optional)
+    return sorted(names)
 
 
 def _masked(value: Any) -> Any:

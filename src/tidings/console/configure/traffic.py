@@ -9,8 +9,8 @@ from typing import Any
 from tidings.model.time import to_datetime
 from tidings.pipeline.impact import Impact, impact
 from tidings.pipeline.runtime import Runtime
-from tidings.rules.checker.patterns import folded, pattern_of
 from tidings.rules.schema import RulesDocument, When
+from tidings.rules.steps import fires_on
 from tidings.store import events, log
 from tidings.store.filters import Selection
 
@@ -53,13 +53,6 @@ class Traffic:
 
     def example(self, when: When) -> Seen | None:
         return next((one for one in self.seen if fires_on(when, one.step)), None)
-
-
-def fires_on(when: When, step: When) -> bool:
-    """A step that does not state where it starts matches rules that do."""
-    wanted = pattern_of(when if step.from_state else when.model_copy(update={"from_state": None}))
-    stated = step.workflow, step.action, step.from_state, step.to_state
-    return all(part in (None, folded(name)) for part, name in zip(wanted, stated, strict=True))
 
 
 @dataclass(frozen=True, slots=True)

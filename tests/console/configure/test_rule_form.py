@@ -1,0 +1,202 @@
+import pytest
+
+from tests.console.configure.support import BODY, NEW_RULE, SOURCE, review, revision, save, sent, typed
+from tests.support.console import Console
+from tidings.model.errors import Unavailable
+from tidings.rules.schema import Audience, Digest, Rule, When
+from tidings.store import revisions
+
+
+def test_a_rule_is_added_with_its_text_in_one_revision(open_town):
+    town = open_town().with_defaults(default_locale="en")
+    console = Console(town.runtime)
+    fields = {"action": "ASSIGN", "kind": "role", "role": "GRO", "channels": ["sms"], "text.en.body": "Go"}
+    save(console, console.get("configure/rule"), **fields)
+    assert (revision(town).number, revision(town).origin) == (2, "console")
+    assert [text for _, text in sent(town, "ASSIGN")].count("Go") == 2
+
+
+def test_the_review_saves_nothing_and_counts_the_effect_on_recent_events(town, console):
+    sent(town, "APPLY")
+    sent(town, "ASSIGN")
+    page = review(console, console.get("configure/rule"), **NEW_RULE)
+    assert "Rule 'assign-citizen' is added: on ASSIGN, tell the citizen by sms" in page
+    assert "Messages 1 becomes 2" in page
+    assert "SMS segments +1" in page
+    assert "The 2 events of the last 30 days were replayed" in page
+    assert revision(town).number == 1
+    assert typed(console.submit(page, "Keep editing"))[BODY] == NEW_RULE[BODY]
+
+
+def test_the_replay_is_bounded_and_says_so(town, console):
+    town.app.emit([{"id": f"e{number}", "action": "ASSIGN"} for number in range(210)])
+    page = review(console, console.get("configure/rule"), **NEW_RULE)
+    assert "only the newest" in page
+    assert "Replay more" in page
+
+
+def test_every_key_of_a_rule_is_reachable_and_comes_back(town, console):
+    fields = {
+        "id": "all",
+        "workflow": "complaints",
+        "action": "ASSIGN",
+        "from_state": "OPEN",
+        "to_state": "IN_FIELD",
+        "kind": "role",
+        "role": "GRO",
+        "scope": "{{ kind }}",
+        "assignee_only": "on",
+        "channels": ["inapp", "sms"],
+        "if": "kind == 'flood'",
+        "priority": "urgent",
+        "skip_actor": "yes",
+        "withdraw_on_move": "on",
+        "active": [],
+        "delay": "10 minutes",
+        "expires_after": "2 Days",
+        "if_still_after": "1h 30m",
+        "repeat": "3",
+        BODY: "Hi",
+        "repeat_every": "1w",
+        "digest_window": "15m",
+        "digest_key": "{{ kind }}",
+        "digest_template": "news",
+    }
+    save(console, console.get("configure/rule"), **fields)
+    written = revision(town).rules.as_written()["rules"][-1]
+    assert written == {
+        "id": "all",
+        "when": {"workflow": "complaints", "action": "ASSIGN", "from_state": "OPEN", "to_state": "IN_FIELD"},
+        "to": {"role": "GRO", "scope": "{{ kind }}", "assignee_only": True},
+        "channels": ["inapp", "sms"],
+        "template": "all",
+        "active": False,
+        "priority": "urgent",
+        "skip_actor": True,
+        "if": "kind == 'flood'",
+        "delay": "10m",
+        "expires_after": "2d",
+        "if_still_after": "90m",
+        "repeat": 3,
+        "repeat_every": "7d",
+        "withdraw_on_move": True,
+        "digest": {"window": "15m", "key": "{{ kind }}", "template": "news"},
+    }
+    page = console.get("configure/rule", id="all")
+    assert "nothing to save" in review(console, page)
+
+    save(console, page, shared="on", digest_window="", digest_key="", digest_template="")
+    reached = written | revision(town).rules.as_written()["rules"][-1]
+    assert reached.keys() == {field.alias or name for name, field in Rule.model_fields.items()}
+    assert (reached["when"].keys(), reached["digest"].keys()) == (When.model_fields.keys(), Digest.model_fields.keys())
+    assert Audience.model_fields.keys() <= {attributes.get("name") for _, attributes in page.tags}
+
+
+def test_a_change_of_channel_leaves_no_old_rule_and_keeps_the_comments(town, console):
+    save(console, console.get("configure/rule", id="received"), channels=["email"])
+    assert sent(town, "APPLY") == [("email", "Kesi PG-1: APPLY")]
+    assert revision(town).source_text == SOURCE.replace("[sms]  # Cheapest.", "[email]  # Cheapest.")
+
+
+def test_a_rule_is_switched_off_and_on(town, console):
+    save(console, console.get("configure/rules"), "Switch off received")
+    assert sent(town, "APPLY") == []
+    save(console, console.get("configure/rule", id="received"), "Switch on")
+    assert len(sent(town, "APPLY")) == 1
+    assert revision(town).source_text == SOURCE
+
+
+def test_removing_a_rule_takes_its_own_text_and_leaves_a_shared_one(town, console):
+    save(console, console.get("configure/rule"), **NEW_RULE)
+    for name in ("assign-citizen", "resolved"):
+        save(console, console.get("configure/rule", id=name), "Remove")
+    assert list(revision(town).rules.templates) == ["news"]
+    assert console.get("configure/rule", id="resolved").status == 404
+
+
+def test_an_exception_is_moved_ahead_of_the_general_rule(town, console):
+    save(console, console.get("configure/rule"), **NEW_RULE | {"action": "RESOLVE", "if": "kind == 'drain'"})
+    assert sent(town, "RESOLVE") == [("sms", "Kesi PG-1: RESOLVE")]
+    save(console, console.get("configure/rules"), "Move up resolve-citizen")
+    assert sent(town, "RESOLVE") == [("sms", "Tunakuja, Asha")]
+
+
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [
+        ({"id": "received"}, "A rule named 'received' exists already"),
+        ({"workflow": "complaints", "action": "APPLY", "to_state": "OPEN"}, "Rule 'received' already tells"),
+        ({"channels": []}, "Choose at least one channel"),
+        ({"participant": " "}, "Say who is told"),
+        ({"delay": "soon"}, "Wait before sending: 'soon' is not a duration"),
+        ({"repeat": "3"}, "Say when the first reminder is due"),
+        ({"if": "kind =="}, "does not parse"),
+        ({"to_state": "DONE"}, "no transition matches"),
+        ({"text.sw-KE.sms.body": "{% if %}"}, "sms body"),
+        ({"text.sw-KE.sms.template": "x" * 2000}, "The approved template id for sms"),
+        ({"new_locale": "not a language"}, "is not a language code"),
+    ],
+)
+def test_a_refused_rule_says_why_and_loses_no_text(town, console, fields, said):
+    page = review(console, console.get("configure/rule"), **NEW_RULE | fields)
+    assert (page.status, revision(town).number) == (422, 1)
+    assert said in page
+    assert typed(page)[BODY] == NEW_RULE[BODY]
+
+
+def test_an_unknown_role_is_shown_at_its_field_and_can_be_added_there(town, console):
+    page = review(console, console.get("configure/rule"), **NEW_RULE | {"kind": "role", "role": "MAYOR"})
+    assert "add it to the known roles Their id As on the People page. Rule 'assign-mayor' on sms: the role" in page
+    save(console, page, new_role="on")
+    assert revision(town).rules.roles == ["MAYOR"]
+
+
+def test_a_save_that_fails_to_commit_says_so_and_can_be_made_again(town, console, monkeypatch):
+    reviewed = review(console, console.get("configure/rule"), **NEW_RULE)
+    add = revisions.add
+
+    def add_and_fail(*given):
+        add(*given)
+        raise Unavailable("the database is not available: disk full")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(revisions, "add", add_and_fail)
+        page = console.submit(reviewed, "Save")
+    assert (page.status, revision(town).number) == (503, 1)
+    assert "Nothing was saved. the database is not available" in page
+    save(console, page)
+    assert sent(town, "ASSIGN") == [("sms", "Tunakuja, Asha")]
+
+
+def test_the_second_of_two_editors_sees_the_conflict_and_keeps_their_text(town, console):
+    other = console.as_another("editor", name="omar")
+    mine = console.get("configure/rule")
+    reviewed = review(console, mine, **NEW_RULE)
+    save(other, other.get("configure/rules"), "Switch off resolved")
+
+    # A trip to the server for a preview must not pass over the other's save in silence.
+    refreshed = console.submit(mine, "Update the preview", **NEW_RULE)
+    for page in (console.submit(reviewed, "Save"), review(console, refreshed)):
+        assert page.status == 409
+        assert "omar saved revision 2" in page
+        assert "Rule 'resolved' is switched off." in page
+        assert typed(page)[BODY] == NEW_RULE[BODY]
+    save(console, page)
+    assert [rule.active for rule in revision(town).rules.rules] == [True, False, True]
+
+
+def test_a_button_pressed_on_an_old_page_is_refused_and_can_be_reviewed_again(town, console):
+    old = console.get("configure/rules")
+    save(console, old, "Switch off resolved")
+    refused = console.submit(old, "Switch off received")
+    assert refused.status == 409
+    save(console, refused, "Review it again")
+    assert [rule.active for rule in revision(town).rules.rules] == [False, False]
+
+
+def test_a_viewer_is_offered_no_change_and_can_make_none(town, console):
+    viewer = console.as_another("viewer")
+    for page in (viewer.get("configure"), viewer.get("configure/rule", id="received"), viewer.get("configure/rules")):
+        assert not any(words in page for words in ("Review changes", "Tell someone", "Switch off", "Add a rule"))
+    assert viewer.post("configure/rule", step="save", based_on="1", **NEW_RULE).status == 403
+    assert revision(town).number == 1
