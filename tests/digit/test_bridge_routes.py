@@ -1,5 +1,7 @@
 """The routes that DIGIT's configurator calls."""
 
+import json
+
 import pytest
 
 from tests.support.api import bearer, client, over_http, served
@@ -7,6 +9,7 @@ from tests.support.digit_services import CITY, STATE, envelope
 from tests.support.digit_town import digit_services, hear  # noqa: F401
 from tests.support.http_sink import LOOPBACK, HttpSink, Reply
 from tidings.api import bridge
+from tidings.digit.messages import from_envelope
 from tidings.kafka import records
 from tidings.settings.kafka import BridgeFeed
 
@@ -107,6 +110,7 @@ def test_the_log_speaks_the_bridges_words_and_masks_on_the_server(open_town, dig
         ("SMS", "SENT", None),
     ]
     assert "9876543" not in str(rows)
+    assert [row["recipientValue"] for row in rows[-2:]] == ["pg.citya:asha", "pg.citya:***210"]
     shown = "PG-1:ASSIGN:PENDINGATLME:pg.citya:***210:SMS"
     expected = {"eventId": first["eventId"], "transactionId": shown, "eventName": first["eventName"], "attemptCount": 1}
     assert rows[-1].items() >= (expected | {"templateKey": "CITIZEN.ASSIGN.PENDINGATLME.SMS.en_IN"}).items()
@@ -116,6 +120,7 @@ def test_the_log_speaks_the_bridges_words_and_masks_on_the_server(open_town, dig
         ({"status": "LOST"}, 0),
         ({"channel": "SMS", "status": ""}, 3),
         ({"referenceNumber": "PG-"}, 0),
+        (dict.fromkeys(("limit", "offset", "referenceNumberPrefix", "referenceNumber", "transactionId"), ""), 7),
         ({"referenceNumber": "PG_", "referenceNumberPrefix": "true"}, 1),
         ({"transactionId": first["transactionId"]}, 1),
         ({"transactionId": shown}, 1),
@@ -128,6 +133,17 @@ def test_the_log_speaks_the_bridges_words_and_masks_on_the_server(open_town, dig
     assert code_of(http.get(f"{BASE}/logs")) == (400, "NB_TENANT_ID_MISSING")
     for query in ("limit=x", "channel=%00", "tenantId=a+b", f"offset={10**30}"):
         assert http.get(f"{BASE}/logs?tenantId={CITY}&{query}").status_code == 400
+
+
+def test_a_page_of_the_log_holds_50_rows_and_never_more_than_500(town, admin):
+    town.app.emit([from_envelope(envelope("PIGEON")) for _ in range(501)])
+    assert [len(logs(admin, **query)["data"]) for query in ({}, {"limit": 10**30})] == [50, 500]
+
+
+def test_half_an_emoji_is_echoed_and_breaks_nothing(admin):
+    body = json.dumps({"RequestInfo": {"msgId": "\ud83d"}, "event": envelope()})
+    reply = admin.post(f"{BASE}/dispatch/_validate", content=body, headers={"Content-Type": "application/json"})
+    assert (reply.status_code, reply.json()["responseInfo"]["msgId"]) == (200, "\ud83d")
 
 
 def test_validating_sends_nothing_and_a_dry_run_sends_once_if_asked(town, admin, digit):

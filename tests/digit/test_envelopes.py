@@ -138,6 +138,19 @@ def test_a_coarse_envelope_is_routed_and_a_roles_name_is_not_taken_for_a_persons
     assert heard(town) == [("asha", "sms", "Asha: No light PG-1 is with Lal"), ("lal", "sms", "Yours")]
 
 
+@pytest.mark.parametrize("phone", ["919876543210", "+91 98765-43210", "whatsapp:+919876543210"])
+def test_a_phone_in_any_of_digits_spellings_is_reached_and_stays_out_of_the_log(open_sqlite_town, phone):
+    town = open_sqlite_town()
+    town.app.apply(pgr_rules(("ASSIGN", "citizen", "sms", "Coarse")), tenant=STATE)
+    key = phone.removeprefix("whatsapp:")
+    coarse = COARSE | {"stakeholders": [{"type": "CITIZEN", "userId": key, "mobile": phone}]}
+    hear(town, rendered := envelope(user=key, contact={"phone": phone}), coarse)
+    assert [message.to for message in town.provider.sent] == ["+919876543210"] * 2
+    assert "98765" not in str(
+        [row.recipient for row in town.log(tenant=CITY)] + [from_envelope(rendered).data.values()]
+    ).replace(rendered["eventId"], "")
+
+
 def test_the_bridges_environment_is_honoured(open_sqlite_town, digit, monkeypatch):
     monkeypatch.setenv("NOVU_BRIDGE_CHANNELS_ENABLED", "SMS, EMAIL")
     monkeypatch.setenv("NOVU_BRIDGE_USER_HOST", digit.url)

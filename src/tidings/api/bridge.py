@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Response
+from pydantic import BeforeValidator, Field
 
-from tidings.api.bridge_edge import DigitRoute, TheAsker, TheVisitor
+from tidings.api.bridge_edge import DigitResponse, DigitRoute, TheAsker, TheVisitor
 from tidings.api.context import CHECKS_ITS_OWN, JsonBody, TheRuntime
 from tidings.digit import approvals, dispatch_log, integrations, preferences
 from tidings.digit.dry_runs import dry_run
@@ -21,9 +22,15 @@ _MOST_ROWS = 500
 
 # PostgreSQL cannot compare a text that holds a NUL.
 Text = Annotated[str | None, Query(max_length=1000, pattern=r"^[^\x00]*$")]
-Offset = Annotated[int, Query(le=1_000_000)]
+# A screen sends its unused filters blank.
+_BLANK_IS_NONE = BeforeValidator(lambda given: None if given == "" else given)
+Limit = Annotated[int | None, _BLANK_IS_NONE]
+Offset = Annotated[Annotated[int, Field(le=1_000_000)] | None, _BLANK_IS_NONE]
+Flag = Annotated[bool | None, _BLANK_IS_NONE]
 
-routes = APIRouter(route_class=DigitRoute, dependencies=[CHECKS_ITS_OWN], include_in_schema=False)
+routes = APIRouter(
+    route_class=DigitRoute, default_response_class=DigitResponse, dependencies=[CHECKS_ITS_OWN], include_in_schema=False
+)
 
 
 class _Dispatch(Wire):
@@ -53,6 +60,10 @@ Seen = Annotated[str, _tenant_for(Permission.READ)]
 Managed = Annotated[str, _tenant_for(Permission.ADMINISTER)]
 
 
+def _page(limit: int | None, usual: int, offset: int | None) -> dict[str, int]:
+    return {"limit": usual if limit is None else min(max(limit, 1), _MOST_ROWS), "offset": max(offset or 0, 0)}
+
+
 def _listing(rows: list[dict[str, Any]]) -> dict[str, Any]:
     return {"data": rows, "total": len(rows)}
 
@@ -69,12 +80,12 @@ def logs(
     runtime: TheRuntime,
     tenantId: Text = None,
     referenceNumber: Text = None,
-    referenceNumberPrefix: bool = False,
+    referenceNumberPrefix: Flag = None,
     transactionId: Text = None,
     channel: Text = None,
     status: Text = None,
-    limit: int = 50,
-    offset: Offset = 0,
+    limit: Limit = None,
+    offset: Offset = None,
 ) -> dict[str, Any]:
     if not (tenantId and tenantId.strip()):
         raise BridgeError("NB_TENANT_ID_MISSING", "tenantId is required")
@@ -85,13 +96,10 @@ def logs(
         tenant=tenant,
         tests=tests,
         reference=referenceNumber,
-        reference_is_prefix=referenceNumberPrefix,
+        reference_is_prefix=bool(referenceNumberPrefix),
         channel=channel and channel.lower(),
     )
-    rows = min(max(limit, 1), _MOST_ROWS)
-    return dispatch_log.search(
-        runtime, query, status=status, transaction=transactionId, limit=rows, offset=max(offset, 0)
-    )
+    return dispatch_log.search(runtime, query, status=status, transaction=transactionId, **_page(limit, 50, offset))
 
 
 @routes.get("/integrations")
@@ -101,12 +109,16 @@ def list_integrations(tenant: Seen, runtime: TheRuntime) -> dict[str, Any]:
 
 @routes.get("/preferences")
 def list_preferences(
-    tenant: Seen, visitor: TheVisitor, asker: TheAsker, tenantId: Text = None, limit: int = 100, offset: Offset = 0
+    tenant: Seen,
+    visitor: TheVisitor,
+    asker: TheAsker,
+    tenantId: Text = None,
+    limit: Limit = None,
+    offset: Offset = None,
 ) -> dict[str, Any]:
     if not asker.client.has("preferences"):
         return _listing([])
-    page = {"limit": min(max(limit, 1), _MOST_ROWS), "offset": max(offset, 0)}
-    found = preferences.search(asker, tenant if tenantId else None, **page)
+    found = preferences.search(asker, tenant if tenantId else None, **_page(limit, 100, offset))
     return _listing(
         [
             {"userId": one.user_id, "tenantId": one.tenant_id} | one.payload.model_dump(by_alias=True)

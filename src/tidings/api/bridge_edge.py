@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 
 from tidings.api.context import TheRuntime, bearer_of, unauthorized
@@ -20,6 +21,12 @@ from tidings.pipeline.access import KEY_PREFIX
 from tidings.pipeline.failures import log_failure
 
 log = logging.getLogger(__name__)
+
+
+class DigitResponse(JSONResponse):
+    def render(self, content: Any) -> bytes:
+        # Escaped, since an answer echoes the request, which may hold half an emoji.
+        return json.dumps(content).encode()
 
 
 class DigitRoute(APIRoute):
@@ -45,7 +52,7 @@ def _refused(error: Exception) -> Response:
         general = "NB_PROCESSING_ERROR" if status >= 500 else "NB_INVALID_EVENT"
         code = error.code if isinstance(error, BridgeError) else general
         body = {"ResponseInfo": None, "Errors": [{"code": code, "message": str(refusal)}]}
-    return Response(json.dumps(body), status, refusal.headers, "application/json")
+    return DigitResponse(body, status, refusal.headers)
 
 
 async def _asker(request: Request, runtime: TheRuntime) -> Asker:

@@ -35,6 +35,8 @@ _CODES = {
     Reason.NO_ADDRESS: "NB_CONTACT_MISSING",
     **dict.fromkeys((Reason.REJECTED, Reason.ATTEMPTS_EXHAUSTED, Reason.BOUNCED, Reason.RETRY), "NB_DELIVERY_ERROR"),
 }
+# The events whose data holds the names that DIGIT gave them.
+_STATING = (RENDERED_SOURCE, CHECKED_SOURCE, TEST_SOURCE)
 # The most rows of one case that are searched for a transactionId.
 _MOST_SEARCHED = 10_000
 
@@ -73,7 +75,7 @@ def _rows(connection: Connection, query: Query, limit: int, offset: int) -> list
 
 
 def _row(event: Row[Any], delivery: Delivery | None) -> dict[str, Any]:
-    stated = json.loads(event.body or "{}").get("data", {}) if event.source in (RENDERED_SOURCE, CHECKED_SOURCE) else {}
+    stated = json.loads(event.body or "{}").get("data", {}) if event.source in _STATING else {}
     is_test = event.source == TEST_SOURCE
     transaction = stated.get("transactionId") or (delivery and transaction_of(delivery, event.to_state))
     row = {
@@ -86,7 +88,8 @@ def _row(event: Row[Any], delivery: Delivery | None) -> dict[str, Any]:
         "tenantId": TEST_TENANT if is_test else event.tenant,
         "templateVersion": None,
     }
-    return row | (_of_delivery(delivery) if delivery else _of_unsent(event))
+    row |= _of_delivery(delivery) if delivery else _of_unsent(event)
+    return row | {"recipientValue": stated.get("subscriberId") or row["recipientValue"]}
 
 
 def _of_delivery(delivery: Delivery) -> dict[str, Any]:

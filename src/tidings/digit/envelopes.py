@@ -170,6 +170,7 @@ def _rendered_event(envelope: Rendered) -> DirectEvent:
             "eventName": envelope.event_name,
             "module": envelope.module,
             "transactionId": masked(envelope.transaction),
+            "subscriberId": masked(envelope.subscriber_id or ""),
         },
         messages=[message],
     )
@@ -189,14 +190,19 @@ def _recipient(envelope: Rendered) -> Person | None:
     if envelope.subscriber_id is None:
         raise NoSubscriber("subscriberId: is required; add it")
     contact, subscriber = envelope.contact, envelope.subscriber_id.rpartition(":")[2].strip()
-    is_phone = bool(_PHONE.fullmatch(subscriber))
-    phone = contact.phone or (subscriber if is_phone else None)
-    person_id = contact.user_id or (None if is_phone else subscriber)
-    return person_of(person_id, contact.name, _with_plus(phone), contact.email, contact.locale)
+    phone = contact.phone or (subscriber if _PHONE.fullmatch(subscriber) else None)
+    return _person(contact.user_id or subscriber, contact.name, phone, contact.email, contact.locale)
 
 
-def _with_plus(phone: str | None) -> str | None:
-    """DIGIT joins the country code to the number, with or without its plus."""
+def _person(key: str | None, name: str | None, phone: str | None, *more: str | None) -> Person | None:
+    """For want of a uuid DIGIT knows someone by their phone, which must not become an id in the log."""
+    is_phone = key and _PHONE.fullmatch(key)
+    return person_of(None if is_phone else key, name, with_plus(phone or (key if is_phone else None)), *more)
+
+
+def with_plus(phone: str | None) -> str | None:
+    """DIGIT joins the country code to the number, with or without its plus, and may put Twilio's prefix first."""
+    phone = phone and phone.strip().removeprefix("whatsapp:")
     if phone and _LONG_NUMBER.fullmatch(phone):
         import phonenumbers
 
@@ -213,7 +219,7 @@ def _coarse_event(envelope: _Coarse) -> Event:
         is_citizen = one.type.upper() == "CITIZEN"
         name = _text(given.get("citizenName")) if is_citizen else None
         phone = one.mobile or (_text(given.get("mobileNumber")) if is_citizen else None)
-        if person := person_of(one.user_id, name, _with_plus(phone)):
+        if person := _person(one.user_id, name, phone):
             participants.setdefault(_PARTS.get(one.type.upper(), one.type.lower()), []).append(person)
     return Event(
         id=envelope.event_id,

@@ -24,6 +24,7 @@ MARKUP = re.compile(r"<[A-Za-z/!]|&#?\w+;")
 
 _MASKED = "***"
 _LONG_NUMBER = re.compile(r"(?<!\d)\d{4,}(\d{3})")
+_SPACED_NUMBER = re.compile(r"\+\d(?:[ ().-]{0,2}\d){6,}")
 _MAILBOX = re.compile(r"(?<![\w.+%'-])([\w.+%'-])[\w.+%'-]*@")
 _LAST_MOMENT = 32_503_680_000_000
 
@@ -150,4 +151,5 @@ def digit_locale(locale: str) -> str:
 
 def masked(text: str) -> str:
     """As DIGIT's screens show an address: the last three digits of a number, the first letter of a mailbox."""
+    text = _SPACED_NUMBER.sub(lambda number: re.sub(r"[ ().-]", "", number[0]), text)
     return _LONG_NUMBER.sub(rf"{_MASKED}\1", _MAILBOX.sub(rf"\1{_MASKED}@", text))
