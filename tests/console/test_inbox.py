@@ -6,7 +6,7 @@ def test_one_acknowledgement_closes_a_shared_notice_for_all(town, console):
     town.emit()
     gita, hari, asha = (console.as_another("viewer", person=name) for name in ("gita", "hari", "asha"))
     stale = hari.get("inbox")
-    assert "Unread · 1" in gita.submit(gita.get("inbox"), "Mark mine as read")
+    assert "Unread · 1" in gita.post("inbox/read")
     assert asha.post("inbox/acknowledge", notice=town.log()[0].id).status == 404
     gita.submit(gita.get("inbox"), "Acknowledge")
     late = hari.submit(stale, "Acknowledge")

@@ -42,7 +42,7 @@ def invite(visit: Administering) -> Response:
     name = accounts.user_name(visit.field("name"))
     token = passwords.new_link(visit.runtime, name, visit.actor, visit.user)
     invitation = (name, invitation_link(visit.base_url, token))
-    return visit.page("users.html", **_users(visit) | {"invitation": invitation})
+    return visit.page("users.html", **_users(visit, invitation=invitation))
 
 
 @router.post("/users/revoke")
@@ -63,7 +63,7 @@ def create_key(visit: Administering) -> Response:
         key = access.create_key(visit.runtime, visit.tenant, visit.field("name"), role, visit.actor)
     except TidingsError as error:
         return visit.refused(error, "keys.html", **_keys(visit))
-    return visit.page("keys.html", **_keys(visit) | {"new_key": key})
+    return visit.page("keys.html", **_keys(visit, key))
 
 
 @router.post("/keys/revoke")
@@ -88,7 +88,7 @@ def audit_trail(visit: Administering) -> Response:
     )
 
 
-def _users(visit: Visit, *, typed: bool = False) -> dict[str, Any]:
+def _users(visit: Visit, *, typed: bool = False, invitation: tuple[str, str] | None = None) -> dict[str, Any]:
     places = [(name, name) for name in sorted({visit.tenant, *visit.tenants}) if visit.caller.reaches(name)]
     if accounts.role_in(visit.user, EVERY_TENANT) == Role.ADMIN:
         places.append((EVERY_TENANT, "Every tenant"))
@@ -99,10 +99,10 @@ def _users(visit: Visit, *, typed: bool = False) -> dict[str, Any]:
         "roles": accounts.USER_ROLES,
         "places": places,
         "typed": {name: read(name) for name in ("name", "role", "of", "person")},
-        "invitation": None,
+        "invitation": invitation,
         "link_days": passwords.LINK_LIFE.days,
     }
 
 
-def _keys(visit: Visit) -> dict[str, Any]:
-    return {"keys": access.list_keys(visit.runtime, visit.tenant)[::-1], "roles": list(Role), "new_key": None}
+def _keys(visit: Visit, new_key: str | None = None) -> dict[str, Any]:
+    return {"keys": access.list_keys(visit.runtime, visit.tenant)[::-1], "roles": list(Role), "new_key": new_key}

@@ -78,7 +78,7 @@ async def _user(request: Request, runtime: TheRuntime) -> User:
     token = request.cookies.get(SESSION_COOKIE)
     if token and (user := await run_in_threadpool(sign_in.user_of, runtime, token)):
         return user
-    raise Refusal(401, "your session has ended, so nothing was changed. Sign in again")
+    raise Refusal(401, "your session has ended, so nothing was changed")
 
 
 async def _admit(guest: Guest, largest: int) -> None:

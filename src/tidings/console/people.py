@@ -101,7 +101,7 @@ def record_consent(visit: EditingPeople) -> Response:
 def make_link(visit: EditingPeople) -> Response:
     make = links.telegram_link if visit.field("kind") == "telegram" else links.preferences_link
     link = make(visit.runtime, visit.tenant, visit.query("id"), visit.actor)
-    return visit.page("person.html", **_values(visit) | {"link": link})
+    return visit.page("person.html", **_values(visit, link))
 
 
 @router.post("/person/forget")
@@ -193,7 +193,7 @@ def _save(visit: Visit, person_id: str, edits: Edits) -> None:
     save_people(visit.runtime, [(visit.tenant, given)], visit.actor)
 
 
-def _values(visit: Visit) -> dict[str, Any]:
+def _values(visit: Visit, link: links.PersonLink | None = None) -> dict[str, Any]:
     """Someone who was only ever named in events has a page too, for their consent and messages."""
     person_id = visit.query("id")
     consent, stored = preferences.read_consent(visit.runtime, visit.tenant, person_id), _stored(visit, person_id)
@@ -209,7 +209,7 @@ def _values(visit: Visit) -> dict[str, Any]:
         "consent": consent,
         "recent": recent,
         "contents": contents,
-        "link": None,
+        "link": link,
         "has_bot": links.linking_bot(visit.runtime, visit.tenant) is not None,
     }
 

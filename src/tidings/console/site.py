@@ -58,6 +58,7 @@ def _error_page(request: Request, runtime: Runtime, refusal: Refusal) -> Respons
         return guest.redirect(guest.console_url("sign-in", next=None if wanted == guest.console_url() else wanted))
     said = str(refusal) if "route" in request.scope else "there is no such page"
     title = _TITLES.get(refusal.status, "That did not work")
-    response = guest.page("error.html", refusal.status, title=title, lines=said.splitlines())
+    signed_out = refusal.status == 401
+    response = guest.page("error.html", refusal.status, title=title, lines=said.splitlines(), signed_out=signed_out)
     response.headers.update(refusal.headers)
     return response

@@ -38,7 +38,7 @@ _WORKERS = {"7": "ravi", "9": "sunita"}
 # Complaints by weekday, from Monday, relative to one another.
 _BUSYNESS = (1.4, 1.15, 1.0, 1.1, 0.95, 0.6, 0.4)
 # How many hours each step takes, at least and at most.
-_STEPS = (("ASSIGN", "OPEN", "IN_FIELD", 0.3, 5), ("RESOLVE", "IN_FIELD", "RESOLVED", 2, 26))
+_STEPS = (("ASSIGN", "OPEN", "IN_FIELD", 3, 7), ("RESOLVE", "IN_FIELD", "RESOLVED", 2, 26))
 _LOST_REPLY_EVERY = 130
 
 
