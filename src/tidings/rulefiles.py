@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from tidings.digit.export import export
-from tidings.digit.policy import is_digit, read_policy
-from tidings.digit.rows import Policy
-from tidings.digit.splitting import for_mdms
-from tidings.digit.translate import translate
+from tidings.digit.rules.export import export
+from tidings.digit.rules.policy import is_digit, read_policy
+from tidings.digit.rules.rows import Policy
+from tidings.digit.rules.splitting import for_mdms
+from tidings.digit.rules.translate import translate
 from tidings.formats.documents import Document, parse_document, read_document
 from tidings.model.errors import InvalidInput, Problem
 from tidings.model.strict import KeyPath, dotted, faults

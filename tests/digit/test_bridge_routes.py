@@ -199,7 +199,7 @@ def test_providers_show_as_integrations_with_none_of_their_settings(open_sqlite_
 
 
 def test_a_test_message_reports_how_it_went_and_is_logged_under_test(open_sqlite_town, digit, monkeypatch):
-    monkeypatch.setattr("tidings.digit.integrations._WATCH_SECONDS", 60)
+    monkeypatch.setattr("tidings.digit.bridge.integrations._WATCH_SECONDS", 60)
     with HttpSink(lambda request: Reply(400 if request.json["text"] == "Bad" else 200)) as gateway:
         providers = {"texts": {"type": "gateway", "channels": ["sms"], "url": gateway.url}}
         town = open_sqlite_town(providers=providers, egress=LOOPBACK, digit=digit.settings())

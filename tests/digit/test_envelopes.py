@@ -8,8 +8,8 @@ from tests.support.digit_services import CITY, STATE, envelope, pgr_rules
 from tests.support.digit_town import digit_services, hear, heard  # noqa: F401
 from tests.support.http_sink import LOOPBACK
 from tidings import MemoryProvider
-from tidings.digit.envelopes import error_code
 from tidings.digit.messages import events_of, from_envelope
+from tidings.digit.traffic.envelopes import error_code
 from tidings.model.errors import InvalidInput
 from tidings.settings.loading import load_settings
 from tidings.store.events import encode

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.support import planning
 from tests.support.digit_mdms import MODULE, ROUTING, TEMPLATE, approval, authoring, live, route, text, workflow
-from tidings.digit.wording import from_liquid, to_liquid
+from tidings.digit.rules.wording import from_liquid, to_liquid
 from tidings.planning.plan import Planner
 from tidings.rulefiles import load_rules
 from tidings.rules.liquid import parse_template

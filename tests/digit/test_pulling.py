@@ -19,7 +19,7 @@ from tests.support.digit_mdms import (
 )
 from tests.support.http_sink import Reply
 from tests.support.town import PEOPLE
-from tidings.digit.pulling import pull
+from tidings.digit.mdms.pulling import pull
 from tidings.digit.saving import PartialWrite, save_rules
 from tidings.model.errors import Conflict, InvalidInput, TidingsError, Unavailable
 from tidings.pipeline import rules, status

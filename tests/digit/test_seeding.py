@@ -20,7 +20,7 @@ from tests.support.digit_mdms import (
     workflow,
 )
 from tests.support.http_sink import Reply
-from tidings.digit.schemas import definition_of
+from tidings.digit.mdms.schemas import definition_of
 
 ROUTES = {"PGR.APPLY.OPEN.CITIZEN.SMS", "PGR.APPLY.OPEN.GRO.EMAIL", "PGR.ASSIGN.IN_FIELD.FITTER.SMS"}
 CITIZENS_TEXT = "CITIZEN.APPLY.OPEN.SMS.en_IN"

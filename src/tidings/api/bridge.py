@@ -8,10 +8,11 @@ from pydantic import BeforeValidator, Field
 
 from tidings.api.bridge_edge import DigitResponse, DigitRoute, TheAsker, TheVisitor
 from tidings.api.context import CHECKS_ITS_OWN, JsonBody, TheRuntime
-from tidings.digit import approvals, dispatch_log, integrations, preferences
-from tidings.digit.dry_runs import dry_run
-from tidings.digit.integrations import Choice, TestSend, TestTrigger
-from tidings.digit.visitors import BridgeError
+from tidings.digit.bridge import approvals, dispatch_log, integrations
+from tidings.digit.bridge.dry_runs import dry_run
+from tidings.digit.bridge.integrations import Choice, TestSend, TestTrigger
+from tidings.digit.bridge.visitors import BridgeError
+from tidings.digit.traffic import preferences
 from tidings.digit.wire import Wire, read_message
 from tidings.model.errors import InvalidInput
 from tidings.model.names import checked_tenant

@@ -14,8 +14,8 @@ from fastapi.routing import APIRoute
 from tidings.api.context import TheRuntime, bearer_of, unauthorized
 from tidings.api.problems import refusal_of
 from tidings.digit.asking import Asker
+from tidings.digit.bridge.visitors import BridgeError, Employees, Visitor
 from tidings.digit.client import DigitClient
-from tidings.digit.visitors import BridgeError, Employees, Visitor
 from tidings.model.errors import TidingsError
 from tidings.pipeline.access import KEY_PREFIX
 from tidings.pipeline.failures import log_failure

@@ -47,7 +47,7 @@ def split(
     as_json: Json = False,
 ) -> None:
     """Split an authoring file into workflow.json, routing.json and templates.json. Contacts nobody."""
-    from tidings.digit.splitting import write_split
+    from tidings.digit.rules.splitting import write_split
     from tidings.rulefiles import load_policy
 
     policy = load_policy(files, tenant, encoding or UTF_8)
@@ -70,8 +70,8 @@ def seed(
     as_json: Json = False,
 ) -> None:
     """Write a workflow to workflow-v2, and its schemas and rows to MDMS. Safe to repeat."""
-    from tidings.digit import seeding
-    from tidings.digit.mdms import Mdms
+    from tidings.digit.mdms import seeding
+    from tidings.digit.mdms.records import Mdms
     from tidings.rulefiles import load_policy
 
     policy = load_policy(files, tenant, encoding or UTF_8)
@@ -102,7 +102,7 @@ def seed(
 @group.command()
 def pull(tenant: Tenant = "default", dry_run: DryRun = False, as_json: Json = False) -> None:
     """Store the live workflow and MDMS's rows as the tenant's rules. The first pull starts in shadow."""
-    from tidings.digit import pulling
+    from tidings.digit.mdms import pulling
 
     with opened() as runtime:
         pulled = pulling.pull(runtime, tenant, actor(), dry_run=dry_run)
@@ -138,7 +138,7 @@ def import_legacy(
     as_json: Json = False,
 ) -> None:
     """Print a rules file that sends what PGR's hard-coded notifications sent, in shadow."""
-    from tidings.digit import legacy
+    from tidings.digit.switching import legacy
     from tidings.formats.documents import dump_yaml, read_document
     from tidings.model.names import checked_locale
 

@@ -13,7 +13,7 @@ from tidings.cli.preview import people_in
 from tidings.model.errors import TidingsError
 
 if TYPE_CHECKING:
-    from tidings.digit.parity import Parity
+    from tidings.digit.switching.parity import Parity
 
 _SIDES = {"missing": "only the old system sent", "extra": "only the rules plan"}
 
@@ -42,8 +42,8 @@ def parity(
 ) -> None:
     """Compare what the rules plan with what the old system sent. Exits 1 if they differ, or if nothing was compared."""
     from tidings.digit.messages import events_of
-    from tidings.digit.old_messages import read_old_messages
-    from tidings.digit.parity import compare, recorded_events
+    from tidings.digit.switching.old_messages import read_old_messages
+    from tidings.digit.switching.parity import compare, recorded_events
     from tidings.formats.events_file import open_events
     from tidings.pipeline.people import region_of
     from tidings.pipeline.rules import standing

@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from tidings.digit.envelopes import envelope_event
-from tidings.digit.transitions import transition_event
+from tidings.digit.traffic.envelopes import envelope_event
+from tidings.digit.traffic.transitions import transition_event
 from tidings.formats.events_file import parse_event
 from tidings.model.errors import InvalidInput, Problem
 from tidings.model.events import Event

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from tidings.digit.changes import Change, PartialWrite, after, by_key, to_hold, to_remove, write
 from tidings.digit.client import DigitRefusal
-from tidings.digit.export import Export, export
-from tidings.digit.mastery import ORIGIN, changes_digits_part, fixed_part, is_master
-from tidings.digit.mdms import Mdms
-from tidings.digit.pull_state import changing
-from tidings.digit.pulling import client_of
-from tidings.digit.rows import RowKey
-from tidings.digit.seeding import create_schemas
-from tidings.digit.snapshot import Snapshot
-from tidings.digit.wording import text_as_html
+from tidings.digit.mdms.changes import Change, PartialWrite, after, by_key, to_hold, to_remove, write
+from tidings.digit.mdms.mastery import ORIGIN, changes_digits_part, fixed_part, is_master
+from tidings.digit.mdms.pull_state import changing
+from tidings.digit.mdms.pulling import client_of
+from tidings.digit.mdms.records import Mdms
+from tidings.digit.mdms.seeding import create_schemas
+from tidings.digit.mdms.snapshot import Snapshot
+from tidings.digit.rules.export import Export, export
+from tidings.digit.rules.rows import RowKey
+from tidings.digit.rules.wording import text_as_html
 from tidings.model.errors import Conflict, InvalidInput, Problem, Unavailable
 from tidings.pipeline import rules
 from tidings.pipeline.runtime import Runtime

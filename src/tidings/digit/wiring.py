@@ -1,11 +1,11 @@
 """Adds to a runtime what the `digit` settings ask for."""
 
-from tidings.digit import pulling
 from tidings.digit.asking import Asker
 from tidings.digit.client import DigitClient
-from tidings.digit.enriching import Enricher
-from tidings.digit.preferences import DigitPreferences
-from tidings.digit.users import UserDirectory
+from tidings.digit.mdms import pulling
+from tidings.digit.traffic.enriching import Enricher
+from tidings.digit.traffic.preferences import DigitPreferences
+from tidings.digit.traffic.users import UserDirectory
 from tidings.digit.wire import COARSE_SOURCE, PGR_SOURCE, RENDERED_SOURCE
 from tidings.pipeline.runtime import Runtime
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from tidings.digit.outgoing import envelope_of, sms_of
+from tidings.digit.traffic.outgoing import envelope_of, sms_of
 from tidings.kafka import clients
 from tidings.model.errors import InvalidInput
 from tidings.model.outcomes import Message, Outcome, Result

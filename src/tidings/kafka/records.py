@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from tidings.digit.envelopes import error_code
 from tidings.digit.messages import from_envelope, from_transition
+from tidings.digit.traffic.envelopes import error_code
 from tidings.formats.events_file import parse_event, parse_json
 from tidings.model.errors import InvalidInput
 from tidings.model.events import MAX_EVENT_BYTES, Event

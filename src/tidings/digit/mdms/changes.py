@@ -7,8 +7,8 @@ from itertools import groupby
 from typing import Literal
 
 from tidings.digit.client import DigitRefusal
-from tidings.digit.mdms import Mdms, Record
-from tidings.digit.rows import RoutingRow, Row, RowKey
+from tidings.digit.mdms.records import Mdms, Record
+from tidings.digit.rules.rows import RoutingRow, Row, RowKey
 from tidings.model.errors import Unavailable
 
 

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from tidings.digit.client import DigitClient, DigitRefusal
-from tidings.digit.policy import read_policy
-from tidings.digit.rows import MASTERS, Policy, Row
+from tidings.digit.rules.policy import read_policy
+from tidings.digit.rules.rows import MASTERS, Policy, Row
 from tidings.formats.documents import Document
 from tidings.model.errors import Unavailable
 from tidings.settings.digit import ServiceName

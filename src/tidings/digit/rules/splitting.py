@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from tidings.digit.rows import MDMS_CHANNELS, AnyRow, Policy, one_per_uid
+from tidings.digit.rules.rows import MDMS_CHANNELS, AnyRow, Policy, one_per_uid
 from tidings.model.errors import InvalidInput, Problem, did_you_mean
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
-from tidings.digit.mdms import Mdms, Record, policy_of
-from tidings.digit.rows import Policy, RoutingRow
-from tidings.digit.translate import Translation, rule_id, translate
+from tidings.digit.mdms.records import Mdms, Record, policy_of
+from tidings.digit.rules.rows import Policy, RoutingRow
+from tidings.digit.rules.translate import Translation, rule_id, translate
 from tidings.model.errors import InvalidInput, Problem
 from tidings.model.names import checked_locale, closest_locale
 from tidings.rules.schema import RulesDocument

@@ -3,10 +3,10 @@
 import secrets
 from typing import Any
 
-from tidings.digit.dispatch_log import code_of
-from tidings.digit.envelopes import INVALID_EVENT, Rendered, error_code
+from tidings.digit.bridge.dispatch_log import code_of
+from tidings.digit.bridge.visitors import BridgeError, Visitor
 from tidings.digit.messages import from_envelope
-from tidings.digit.visitors import BridgeError, Visitor
+from tidings.digit.traffic.envelopes import INVALID_EVENT, Rendered, error_code
 from tidings.digit.wire import digit_locale, masked, read_message
 from tidings.model.deliveries import Status
 from tidings.model.errors import InvalidInput

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from tidings.digit.client import DigitClient, state_of
-from tidings.digit.mdms import Mdms
-from tidings.digit.policy import read_policy
-from tidings.digit.rows import DigitModel, Policy, RoutingRow, TemplateRow, one_per_uid
-from tidings.digit.translate import template_name, translate
+from tidings.digit.mdms.records import Mdms
+from tidings.digit.rules.policy import read_policy
+from tidings.digit.rules.rows import DigitModel, Policy, RoutingRow, TemplateRow, one_per_uid
+from tidings.digit.rules.translate import template_name, translate
 from tidings.digit.wire import PGR_WORKFLOW, digit_locale
 from tidings.formats.documents import Document
 from tidings.model.errors import InvalidInput, Problem

@@ -10,7 +10,7 @@ from typing import Literal
 
 import phonenumbers
 
-from tidings.digit.old_messages import OldMessage
+from tidings.digit.switching.old_messages import OldMessage
 from tidings.digit.wire import masked
 from tidings.model.events import DirectEvent, Event
 from tidings.model.plans import Planned, Story

@@ -7,8 +7,8 @@ from uuid import NAMESPACE_OID, uuid5
 
 from sqlalchemy import Connection, Row
 
-from tidings.digit.envelopes import INVALID_EVENT, SUBSCRIBER_ID_MISSING
-from tidings.digit.outgoing import event_name, module_of, transaction_id
+from tidings.digit.traffic.envelopes import INVALID_EVENT, SUBSCRIBER_ID_MISSING
+from tidings.digit.traffic.outgoing import event_name, module_of, transaction_id
 from tidings.digit.wire import RENDERED_SOURCE, masked
 from tidings.model.deliveries import Status
 from tidings.model.events import TEST_SOURCE

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
-from tidings.digit.visitors import BridgeError, Visitor
+from tidings.digit.bridge.visitors import BridgeError, Visitor
 from tidings.digit.wire import Wire, masked
 from tidings.model.deliveries import Content, Status
 from tidings.model.errors import InvalidInput

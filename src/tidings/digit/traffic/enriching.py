@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from tidings.digit.asking import Asker
-from tidings.digit.history import Past, past_of
-from tidings.digit.lookups import Lookups
-from tidings.digit.transitions import written_date
+from tidings.digit.traffic.history import Past, past_of
+from tidings.digit.traffic.lookups import Lookups
+from tidings.digit.traffic.transitions import written_date
 from tidings.digit.wire import person_of
 from tidings.model.errors import Unavailable
 from tidings.model.events import DirectEvent, Event

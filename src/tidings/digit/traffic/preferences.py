@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from tidings.digit.asking import Asker, Recent
-from tidings.digit.outgoing import is_user_id
+from tidings.digit.traffic.outgoing import is_user_id
 from tidings.digit.wire import Wire, locale_of
 from tidings.model.directory import PreferenceSource
 from tidings.settings.digit import CHANNELS

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from tidings.digit.rows import MDMS_CHANNELS, Policy, ProviderTemplateRow, RoutingRow, Row, RowKey, TemplateRow
-from tidings.digit.translate import PARTICIPANTS, rule_id, template_name
-from tidings.digit.wording import from_liquid, placeholders_in
+from tidings.digit.rules.rows import MDMS_CHANNELS, Policy, ProviderTemplateRow, RoutingRow, Row, RowKey, TemplateRow
+from tidings.digit.rules.translate import PARTICIPANTS, rule_id, template_name
+from tidings.digit.rules.wording import from_liquid, placeholders_in
 from tidings.model.errors import Problem
 from tidings.model.names import checked_locale
 from tidings.rules.schema import Rule, RulesDocument, Text

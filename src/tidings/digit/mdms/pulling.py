@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from tidings.digit.client import DigitClient
-from tidings.digit.mastery import ORIGIN, guard, is_master
-from tidings.digit.mdms import Mdms
-from tidings.digit.pull_state import PullState, changing, pull_state, pull_states
-from tidings.digit.snapshot import Snapshot
+from tidings.digit.mdms.mastery import ORIGIN, guard, is_master
+from tidings.digit.mdms.pull_state import PullState, changing, pull_state, pull_states
+from tidings.digit.mdms.records import Mdms
+from tidings.digit.mdms.snapshot import Snapshot
 from tidings.model.errors import Conflict, InvalidInput, Problem, TidingsError, Unavailable
 from tidings.model.names import is_within
 from tidings.model.time import millis, to_iso

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from tidings.digit.rows import TemplateRow
+from tidings.digit.rules.rows import TemplateRow
 from tidings.digit.wire import MARKUP
 from tidings.rules.texts import html_to_text
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
-from tidings.digit.rows import DigitModel, NameList, OnByDefault, Policy, RoutingRow, Service, Step, TemplateRow
+from tidings.digit.rules.rows import DigitModel, NameList, OnByDefault, Policy, RoutingRow, Service, Step, TemplateRow
 from tidings.formats.documents import Document
 from tidings.model.errors import Problem
 from tidings.model.names import Name, OptionalName

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from tidings.digit.authoring import Splitter
-from tidings.digit.rows import (
+from tidings.digit.rules.authoring import Splitter
+from tidings.digit.rules.rows import (
     MASTERS,
     DigitModel,
     OnByDefault,

@@ -4,12 +4,12 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tidings.digit.changes import Change, after, by_key, to_hold, to_remove, write
-from tidings.digit.mdms import Mdms, Record, policy_of, schema_code
-from tidings.digit.rows import MASTERS, Policy, RoutingRow, Service
-from tidings.digit.schemas import definition_of, why_refused
-from tidings.digit.snapshot import Snapshot
-from tidings.digit.translate import template_name
+from tidings.digit.mdms.changes import Change, after, by_key, to_hold, to_remove, write
+from tidings.digit.mdms.records import Mdms, Record, policy_of, schema_code
+from tidings.digit.mdms.schemas import definition_of, why_refused
+from tidings.digit.mdms.snapshot import Snapshot
+from tidings.digit.rules.rows import MASTERS, Policy, RoutingRow, Service
+from tidings.digit.rules.translate import template_name
 from tidings.model.errors import Conflict, InvalidInput, Problem, Unavailable
 from tidings.model.names import checked_locale
 from tidings.rules.checker import Code

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel
 
-from tidings.digit.rows import MASTERS, MDMS_CHANNELS, ProviderTemplateRow, RoutingRow, TemplateRow
+from tidings.digit.rules.rows import MASTERS, MDMS_CHANNELS, ProviderTemplateRow, RoutingRow, TemplateRow
 
 _TEXT, _FLAG = {"type": "string"}, {"type": "boolean"}
 _TEXT_OR_NULL, _TEXTS = {"type": ["string", "null"]}, {"type": "array", "items": _TEXT}

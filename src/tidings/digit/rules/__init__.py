@@ -1,0 +1,1 @@
+"""DIGIT's workflows and rows as our rules, and back. Nothing here contacts DIGIT."""
