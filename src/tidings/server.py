@@ -74,7 +74,7 @@ def serve(
 def _worker_beside(app: FastAPI, runtime: Runtime) -> Worker:
     worker = Worker(runtime, app.state.counters.hear)
     worker.watchers.append(app.state.live.stir)
-    app.state.commits.on_commit.append(worker.wake)
+    app.state.commits.on_commit.append(worker.hear_intake)
     return worker
 
 

@@ -204,6 +204,42 @@ def test_an_account_fault_of_one_message_holds_up_no_other(town):
     assert town.deliver().sent == 1
 
 
+def clerks(town, count):
+    town.app.apply(rules(rule(to={"role": "clerk"})))
+    town.app.import_people({"id": f"c{n}", "phone": f"+9198765{n:05}", "roles": "CLERK"} for n in range(count))
+    town.emit()
+
+
+def test_a_gateway_that_forbids_one_number_is_not_paused_for_the_others(open_sqlite_town):
+    texts = MemoryProvider(concurrency=4, respond=lambda one: "account_fault" if one.recipient == "c0" else "sent")
+    town = with_providers(open_sqlite_town, texts=texts)
+    clerks(town, 20)
+    assert town.deliver().sent == 19
+    town.deliver(after="1m")
+    town.emit()
+    assert town.deliver().sent == 19
+    assert town.log()[0].attempts == 2
+
+
+def test_an_account_that_stops_working_midway_still_pauses(open_sqlite_town):
+    texts = MemoryProvider(concurrency=1, respond=lambda _: "sent" if len(texts.sent) < 5 else "account_fault")
+    town = with_providers(open_sqlite_town, texts=texts)
+    clerks(town, 20)
+    town.deliver()
+    assert (len(texts.sent), len(texts.attempts)) == (5, 8)
+
+
+@pytest.mark.parametrize("has_its_own", [True, False])
+def test_a_queued_message_does_not_leave_on_an_account_that_became_another_citys(open_town, has_its_own):
+    citizen = {"citizen": {"id": "c", "phone": "+919876543210"}}
+    with_providers(open_town, texts=MemoryProvider()).emit(tenant="pb.moga", participants=citizen)
+    theirs, ours = MemoryProvider(tenants=["pb.amritsar"]), MemoryProvider(tenants=["pb.moga"])
+    town = open_town(providers={"texts": theirs} | ({"moga": ours} if has_its_own else {}))
+    town.deliver()
+    assert (theirs.attempts, len(ours.sent)) == ([], has_its_own)
+    assert town.log(tenant="pb")[0].reason == (None if has_its_own else "no_provider")
+
+
 @pytest.mark.parametrize("proof", [REFUSED, Outcome(Result.ACCOUNT_FAULT)])
 def test_failover_follows_proof_that_nothing_was_sent(open_town, proof):
     first, second = MemoryProvider(respond=lambda _: proof), MemoryProvider()

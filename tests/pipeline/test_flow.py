@@ -85,6 +85,15 @@ def test_an_urgent_event_passes_a_backlog_that_is_still_to_be_planned(open_town)
     assert [one.rule for one in town.log(person="c")] == ["urgent"]
 
 
+def test_while_intake_is_crowded_urgent_events_are_planned_and_the_rest_keep(open_town):
+    town = open_town().with_defaults(*BY_PRIORITY)
+    town.accept(event("normal", participants=CITIZEN), event("urgent", participants=CITIZEN))
+    planning = Planning(town.runtime)
+    assert [planning.urgent_step() is None for _ in range(2)] == [False, True]
+    assert [one.rule for one in town.log()] == ["urgent"]
+    assert town.deliver().sent == 2
+
+
 def test_a_large_audience_takes_turns_with_other_events(open_town):
     town = open_town().with_defaults(
         rule("all", to={"role": "clerk"}, when={"action": "NEWS"}), rule(when={"action": "APPLY"})

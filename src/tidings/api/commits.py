@@ -16,6 +16,8 @@ from tidings.store.events import Arrival, NewEvent
 _MOST_ROWS = 2000
 _MOST_BYTES = 4 * 1024 * 1024
 _PATIENCE_SECONDS = 20
+# So many requests gather during one commit only if the process cannot keep up with them.
+_CROWD = 16
 
 
 class _Waiting(NamedTuple):
@@ -32,7 +34,8 @@ class GroupCommit:
         self._writing: asyncio.Task[None] | None = None
         # A thread of its own, so that no slow query of another route can hold up intake.
         self._thread = ThreadPoolExecutor(1, "tidings-intake")
-        self.on_commit: list[Callable[[], None]] = []
+        # Each is told whether the group was a crowd.
+        self.on_commit: list[Callable[[bool], None]] = []
         self.failing = False
 
     async def store(self, rows: Sequence[NewEvent]) -> list[Arrival]:
@@ -81,4 +84,4 @@ class GroupCommit:
             if not waiting.answer.done():
                 waiting.answer.set_result(theirs)
         for notify in self.on_commit:
-            notify()
+            notify(len(group) + len(self._waiting) >= _CROWD)

@@ -65,6 +65,7 @@ class Claims:
         self._settings = runtime.providers[provider].settings
         self._only = only
         self._turn = 0
+        self._blamed_the_account = False
 
     def exchange(self, ended: Sequence[Ended], wanted: int, renew: Collection[str] = ()) -> Exchange:
         """Records `ended`, renews the leases of the tokens in `renew`, and claims up to `wanted` more."""
@@ -135,6 +136,8 @@ class Claims:
         for one in ended:
             if one.outcome and one.outcome.result is not Result.SENT:
                 self._heed(connection, one, one.outcome, now)
+            elif one.outcome and self._blamed_the_account:
+                self._clear_the_account(connection, now)
         if runtime.providers[self._name].reports_receipts or self._settings.receipt_secret:
             receipts.match_waiting(runtime, connection)
 
@@ -149,7 +152,15 @@ class Claims:
         elif outcome.result is Result.RATE_LIMITED:
             flow_store.pause(connection, self._name, Pause(rate_limit_ends(outcome, now), "rate_limited", detail), now)
         elif outcome.result is Result.ACCOUNT_FAULT:
+            self._blamed_the_account = True
             faulty = settings_hash(self._runtime, self._name)
             flow_store.pause(
                 connection, self._name, Pause(now + _ACCOUNT_FAULT_PAUSE, "account_fault", detail, faulty), now
             )
+
+    def _clear_the_account(self, connection: Connection, now: Millis) -> None:
+        """A message has left since the fault, which may then have been about its recipient alone."""
+        self._blamed_the_account = False
+        pause = flow_store.lock(connection, self._name, now).pause
+        if pause and pause.cause == "account_fault":
+            flow_store.resume(connection, self._name)

@@ -57,7 +57,17 @@ class Gate:
             return without_attempt(claim, Status.SKIPPED, Reason(rules.mode), now)
         if rules and (later := quiet_until(rules, claim.channel, _PRIORITIES[claim.priority], claim.timezone, now)):
             return without_attempt(claim, Status.QUEUED, Reason.QUIET_HOURS, later)
-        return self._with_consent(claim, decode_content(claim.content), rules)
+        return self._unless_its_provider(claim) or self._with_consent(claim, decode_content(claim.content), rules)
+
+    def _unless_its_provider(self, claim: Claim) -> Settlement | None:
+        """The operator may since have bound the provider to other tenants, or given this one its own."""
+        providers = self._runtime.providers
+        route = [] if claim.pinned else providers.route(claim.tenant, claim.channel)
+        if providers.serves(claim.provider, claim.tenant) if claim.pinned else claim.provider in route:
+            return None
+        if route:
+            return without_attempt(claim._replace(provider=route[0]), Status.QUEUED, None, self._now)
+        return without_attempt(claim, Status.SKIPPED, Reason.NO_PROVIDER, self._now)
 
     def _with_consent(self, claim: Claim, content: Content, rules: RulesDocument | None) -> Send | Settlement:
         policy = (rules.consent if rules else "opt_out") if _is_personal(claim) else "off"

@@ -40,4 +40,6 @@ def run_until_signalled(work: Stoppable[ResultT]) -> ResultT:
             for number, handler in before.items():
                 signal.signal(number, handler)
 
+    # At Python's 5 ms, every callback of the loop and every row of a query waits that long for the planner's thread.
+    sys.setswitchinterval(0.0005)
     return run(main())

@@ -8,6 +8,7 @@ from tidings.model.errors import InvalidInput
 from tidings.model.people import Person
 from tidings.model.privacy import public_id
 from tidings.model.records import Record
+from tidings.pipeline.readdressing import follow_addresses
 from tidings.pipeline.runtime import Runtime
 from tidings.store import audit, people
 from tidings.store.database import take_turn
@@ -67,6 +68,8 @@ def save_people(
                         on_change(change)
                 if not dry_run:
                     people.save(connection, tenant, [change.after for change in changes])
+                    known = [(change.before, change.after) for change in changes if change.before]
+                    follow_addresses(runtime, connection, tenant, known)
                 if on_progress:
                     on_progress(len(page))
             if not dry_run and (counts["added"] or counts["updated"]):

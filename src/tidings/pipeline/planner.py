@@ -75,6 +75,18 @@ class Planning:
         self.advance()
         return now
 
+    def urgent_step(self) -> Millis | None:
+        """As `step`, but it leaves what is not urgent for later."""
+        now, urgent = self._runtime.now(), Planning(self._runtime, self._statuses, self._unsent)
+        with self._runtime.database.read() as connection:
+            if not events.any_urgent(connection, now):
+                return None
+        with self._runtime.database.write() as connection:
+            urgent.begin(connection, events.hold(connection, None, _URGENT_BATCH, now, hold_until(self._runtime)))
+        urgent.advance()
+        self._jobs.extendleft(urgent._jobs)
+        return now
+
     def begin(self, connection: Connection, seqs: Collection[int]) -> None:
         """Adds those of the events that are still to be planned, ahead of what it has."""
         if not seqs:

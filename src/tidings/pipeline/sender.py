@@ -12,6 +12,7 @@ from tidings.model.deliveries import Status
 from tidings.model.outcomes import Outcome, Result
 from tidings.model.reasons import Reason
 from tidings.model.time import Millis
+from tidings.pipeline.blame import Blame
 from tidings.pipeline.claims import LARGEST_CLAIM, Claims, Ended, Exchange, heartbeat
 from tidings.pipeline.failures import log_failure
 from tidings.pipeline.gate import Send
@@ -61,6 +62,7 @@ class Sender:
         self._budget = budget
         self._claims = Claims(runtime, provider, only)
         self._concurrency: int = runtime.providers[provider].settings.concurrency
+        self._blame = Blame()
         self._woken = asyncio.Event()
         self._stopping = False
         self._tasks: set[asyncio.Task[None]] = set()
@@ -142,7 +144,10 @@ class Sender:
             await self._sleep(min(wait / 1000, _PASS_POLL_SECONDS))
             # Under a clock that a test has set, waiting changes nothing.
             return self._runtime.now() > now
-        await self._sleep(min(IDLE_SECONDS, heartbeat(self._runtime) / 1000, (wait or 1e9) / 1000))
+        if self._idle and wait is None:
+            await self._woken.wait()
+        else:
+            await self._sleep(min(IDLE_SECONDS, heartbeat(self._runtime) / 1000, (wait or 1e9) / 1000))
         return True
 
     async def _sleep(self, seconds: float) -> None:
@@ -167,6 +172,8 @@ class Sender:
             if outcome.result is not Result.SENT and provider is not runtime.providers[self._name]:
                 # One tenant's own settings must not pause the provider for the others.
                 outcome = replace(outcome, only_this_recipient=True)
+            else:
+                outcome = self._blame.placed(claim, outcome)
         except Exception as error:  # Nothing says how far it got.
             log_failure(log, "provider_raised", error, provider=self._name, delivery=claim.id)
             outcome = Outcome(Result.UNKNOWN, f"the provider raised {type(error).__name__}")

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from tidings.store.database import Database, is_sqlite
 
 _CHANNEL = "tidings_work"
-_SQLITE_POLL_SECONDS = 0.025
+_SQLITE_POLL_SECONDS = 0.05
 _RECONNECT_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
