@@ -84,7 +84,7 @@ def test_a_mail_that_bounces_after_delivery_ends_bounced_and_stays_so(open_town)
     assert town.log()[0].detail.strip() == "550 <***> is unknown"
 
 
-@pytest.mark.parametrize("status", ["delivered", "undelivered"])
+@pytest.mark.parametrize("status", ["sent", "delivered", "undelivered"])
 def test_a_receipt_settles_an_unknown(gateway, status):
     key = gateway.send("unknown")
     assert gateway.statuses() == ["unknown"]
@@ -92,7 +92,7 @@ def test_a_receipt_settles_an_unknown(gateway, status):
     assert gateway.statuses() == [status]
 
 
-@pytest.mark.parametrize("status", ["delivered", "undelivered"])
+@pytest.mark.parametrize("status", ["sent", "delivered", "undelivered"])
 def test_a_receipt_settles_an_unknown_that_was_waiting_to_be_sent_again(open_sqlite_town, status):
     gateway = Gateway(open_sqlite_town, on_unknown="retry")
     gateway.report(status, idempotency_key=gateway.send("unknown"))
@@ -106,6 +106,32 @@ def test_a_repeated_bounce_does_not_stop_a_retry_by_hand(gateway):
     gateway.town.app.retry(status="undelivered")
     gateway.report("bounced", idempotency_key=key)
     assert gateway.town.deliver().sent == 1
+
+
+def test_word_that_it_left_neither_ends_a_bounce_nor_stops_a_retry_by_hand(open_town):
+    gateway = Gateway(open_town)
+    key = gateway.send("unknown")
+    seen = []
+    for status in ("sent", "bounced", "sent"):
+        gateway.report(status, idempotency_key=key)
+        seen += gateway.statuses()
+    assert seen == ["sent", "undelivered", "undelivered"]
+    gateway.town.app.retry(status="undelivered")
+    gateway.report("sent", idempotency_key=key)
+    assert gateway.town.deliver().sent == 1
+
+
+def test_the_bounce_of_an_earlier_copy_says_nothing_of_the_one_sent_since(open_town):
+    gateway = Gateway(open_town)
+    key = gateway.send(Outcome(Result.SENT, vendor_id="first"))
+    gateway.report("bounced", idempotency_key=key, vendor_id="first")
+    gateway.town.app.retry(status="undelivered")
+    gateway.provider.answer(Outcome(Result.SENT, vendor_id="second"))
+    gateway.town.deliver()
+    gateway.report("bounced", idempotency_key=key, vendor_id="first")
+    assert gateway.statuses() == ["sent"]
+    gateway.report("bounced", idempotency_key=key, vendor_id="second")
+    assert gateway.statuses() == ["undelivered"]
 
 
 def test_a_receipt_does_not_deliver_what_was_never_tried(gateway):
@@ -197,3 +223,9 @@ def test_a_complaint_opts_out_even_after_the_address_was_erased(gateway, erased)
     gateway.report("complained", idempotency_key=key)
     assert next_message(gateway.town) == {"sms": "opted_out"}
     assert [one.how for one in read_consent(gateway.town.runtime, "default", "asha").history] == ["reported by texts"]
+
+
+def test_a_signed_start_that_is_posted_again_does_not_undo_a_stop(gateway):
+    for status in ("start", "stop", "start"):
+        gateway.report(status, address=ASHAS_PHONE)
+    assert next_message(gateway.town) == {"sms": "opted_out"}

@@ -72,7 +72,7 @@ def test_the_sandbox_has_its_own_host(username, host):
             [Receipt(False, None, "A1", "Rejected: UserInBlackList", opted_out=True)],
         ),
         ({"senderId": "CITY", "phoneNumber": PHONE}, [ConsentChange("sms", PHONE, False)]),
-        ({"from": PHONE, "to": "100", "text": "START", "id": "in1"}, [ConsentChange("sms", PHONE, True)]),
+        ({"from": PHONE, "to": "100", "text": "START", "id": "in1"}, [ConsentChange("sms", PHONE, True, "in1")]),
         ({"text": "STOP"}, []),
     ],
 )

@@ -3,7 +3,8 @@ from urllib.parse import unquote
 import pytest
 
 from tests.providers.contract import HttpContract, inspect, make_message, make_provider, send
-from tests.support.api import served
+from tests.support.api import client, served
+from tests.support.consent import PUBLIC_URL, next_message
 from tests.support.http_sink import LOOPBACK, HttpSink, Reply
 from tests.support.kannel import PROGRAMS, Kannel, free_ports
 from tests.support.town import rule
@@ -84,6 +85,14 @@ def test_a_report_speaks_only_for_its_own_message(sink, status, delivered):
             provider.read_callback(fetched(forged))
 
 
+@pytest.mark.parametrize("written", ["%2B919876543210", "919876543210", "00919876543210", "09876543210", "9876543210"])
+def test_a_stop_holds_however_the_operator_writes_the_number(sink, open_sqlite_town, written):
+    town = open_sqlite_town(providers={"phones": vendor("kannel", sink.url)}, egress=LOOPBACK, public_url=PUBLIC_URL)
+    url = town.with_defaults(region="IN").runtime.providers["phones"].standing_callback_url()
+    client(town.runtime).get(url.replace("%I", "1").replace("%p", written).replace("%a", "STOP"))
+    assert next_message(town) == {"sms": "opted_out"}
+
+
 @needs_kannel
 def test_a_real_kannel_carries_english_and_long_hindi_and_reports_back(tmp_path, open_sqlite_town):
     with Kannel(tmp_path) as gateway:
@@ -114,6 +123,12 @@ def test_a_real_kannel_carries_english_and_long_hindi_and_reports_back(tmp_path,
             town.emit(reference="PG-2")
             town.deliver()
             assert town.states(reference="PG-2", person="gita") == [("gita", "sms", "skipped", "opted_out")]
+
+            # Each reply has an id of its own, so the second START is not taken for a repeat of the first.
+            for count, word in enumerate(["Start", "Stop", "Start"], 2):
+                town.clock.advance("1m")
+                gateway.text_from("919876543211", word)
+                eventually(lambda count=count: len(read_consent(town.runtime, "default", "gita").history) == count)
 
         for wrong, advice in [({"password": "wrong"}, "credentials"), ({"from": None}, "`from`")]:
             outcome = send(kannel(gateway.url, **wrong))

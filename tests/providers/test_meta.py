@@ -131,6 +131,7 @@ def test_metas_id_is_not_kept_since_it_holds_the_number(sink):
 def test_every_status_of_a_batch_is_a_receipt(sink):
     kept = send(meta(sink.url), whatsapp_message()).vendor_id
     assert meta().read_callback(signed(STATUSES)).items == [
+        Receipt(None, None, kept),
         Receipt(True, "ndk_1", kept),
         Receipt(False, None, kept, "error 131050: *** stopped marketing", opted_out=True),
     ]
@@ -138,8 +139,9 @@ def test_every_status_of_a_batch_is_a_receipt(sink):
 
 @pytest.mark.parametrize("said", [{"text": {"body": "stop"}}, {"button": {"text": "Unsubscribe"}}])
 def test_stop_counts_only_when_sent_to_our_number(said):
-    value = {"messages": [{"from": PHONE[1:], **said}]}
-    assert meta().read_callback(signed(webhook(value))).items == [ConsentChange("whatsapp", PHONE, False)]
+    value = {"messages": [{"from": PHONE[1:], "id": "wamid.2", "timestamp": "1700000000", **said}]}
+    stop = ConsentChange("whatsapp", PHONE, False, "wamid.2", 1_700_000_000_000)
+    assert meta().read_callback(signed(webhook(value))).items == [stop]
     assert meta().read_callback(signed(webhook(value, number="2000"))).items == []
 
 

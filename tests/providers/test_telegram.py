@@ -45,12 +45,19 @@ def heard(update, secret="FAKE-HOOK"):
 
 
 def said(text, kind="private"):
-    return {"update_id": 1, "message": {"chat": {"id": int(CHAT), "type": kind}, "text": text}}
+    return {"update_id": 1, "message": {"chat": {"id": int(CHAT), "type": kind}, "date": 1700000000, "text": text}}
 
 
 def membership(was, now):
     sides = {"old_chat_member": {"status": was}, "new_chat_member": {"status": now}}
-    return {"update_id": 1, "my_chat_member": {"chat": {"id": int(CHAT), "type": "private"}, **sides}}
+    return {
+        "update_id": 1,
+        "my_chat_member": {"chat": {"id": int(CHAT), "type": "private"}, "date": 1700000000, **sides},
+    }
+
+
+def change(granted):
+    return ConsentChange("telegram", CHAT, granted, "1", 1_700_000_000_000)
 
 
 def test_no_character_is_markup(sink):
@@ -101,13 +108,13 @@ def test_a_group_that_has_moved_is_followed_once(sink):
     [
         (said("/start Ab-_9"), [ChatLink("Ab-_9", CHAT)]),
         (said("/start Ab-_9", "group"), []),
-        (said("/stop"), [ConsentChange("telegram", CHAT, False)]),
+        (said("/stop"), [change(False)]),
         (said("/stop", "supergroup"), []),
-        (said("/start"), [ConsentChange("telegram", CHAT, True)]),
+        (said("/start"), [change(True)]),
         (said("thank you"), []),
         (said(None), []),
-        (membership("member", "kicked"), [ConsentChange("telegram", CHAT, False)]),
-        (membership("kicked", "member"), [ConsentChange("telegram", CHAT, True)]),
+        (membership("member", "kicked"), [change(False)]),
+        (membership("kicked", "member"), [change(True)]),
         ([], []),
     ],
 )

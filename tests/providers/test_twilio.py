@@ -13,6 +13,7 @@ from tests.support.http_sink import LOOPBACK, HttpSink, Reply
 from tests.support.vendors import CALLBACK_URL, CONTENT_SID, REACHABLE, OpenApi, posted_form, vendor, whatsapp_message
 from tidings.model.outcomes import ConsentChange, Receipt, Result
 from tidings.providers.base import BadSignature
+from tidings.providers.twilio.content import list_contents
 
 ACCEPTED = Reply(201, {"sid": "SM1", "status": "queued", "num_segments": "1"})
 DELIVERED = {"MessageSid": "SM1", "MessageStatus": "delivered"}
@@ -137,7 +138,7 @@ def test_a_shared_key_signs_in_place_of_the_token():
 @pytest.mark.parametrize(
     ("fields", "items"),
     [
-        ({"MessageSid": "SM1", "MessageStatus": "sent", "From": "+15005550001"}, []),
+        ({"MessageSid": "SM1", "MessageStatus": "sent", "From": "+15005550001"}, [Receipt(None, None, "SM1")]),
         (
             {"MessageSid": "SM1", "MessageStatus": "failed", "ErrorCode": "21610"},
             [Receipt(False, None, "SM1", "error 21610: Twilio reports it failed", opted_out=True)],
@@ -145,7 +146,10 @@ def test_a_shared_key_signs_in_place_of_the_token():
         ({"From": PHONE, "Body": " Stop. "}, [ConsentChange("sms", PHONE, False)]),
         ({"From": PHONE, "Body": "stop the leak, please"}, []),
         ({"From": PHONE, "Body": "ARRET", "OptOutType": "STOP"}, [ConsentChange("sms", PHONE, False)]),
-        ({"From": f"whatsapp:{PHONE}", "Body": "start"}, [ConsentChange("whatsapp", PHONE, True)]),
+        (
+            {"From": f"whatsapp:{PHONE}", "Body": "start", "MessageSid": "SM2"},
+            [ConsentChange("whatsapp", PHONE, True, "SM2")],
+        ),
     ],
 )
 def test_callbacks_are_read(fields, items):
@@ -169,3 +173,9 @@ def test_a_receipt_settles_a_send_whose_reply_was_lost(sink, open_sqlite_town):
     callback = signed(DELIVERED, sink.requests[0].form["StatusCallback"])
     assert client(town.runtime).post(callback.url, content=callback.body, headers=callback.headers).status_code == 200
     assert (town.log()[0].status, len(sink.requests)) == ("delivered", 1)
+
+
+def test_only_the_query_of_a_link_to_the_next_page_is_read(sink):
+    sink.answer(Reply(200, {"meta": {"next_page_url": "http://[broken?PageToken=2"}}), Reply(200, {"contents": []}))
+    assert list_contents(twilio(sink.url)) == []
+    assert sink.requests[1].query == {"PageToken": "2"}

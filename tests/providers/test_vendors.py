@@ -171,7 +171,7 @@ def test_a_callback_without_proof_is_refused(name, context, sink):
     [
         ("twilio", {"from": None}, "needs `from`"),
         ("twilio", {"account_sid": "AC1/../FAKE-X"}, "starts with AC"),
-        ("twilio", {"timeout": "0s"}, "more than 0s"),
+        ("twilio", {"timeout": "0s"}, "longer than zero"),
         ("kannel", {"egress": {"allow_networks": ["10.2.0.5/16"]}}, "write 10.2.0.0/16, or 10.2.0.5 for one host"),
         ("kannel", {"egress": {"allow_networks": ["sms.campus.example"]}}, "not a host name"),
         ("twilio", {"auth_token": " "}, "not empty"),

@@ -54,12 +54,11 @@ def record(runtime: Runtime, provider: str, items: Sequence[Receipt | ConsentCha
             if isinstance(item, ChatLink):
                 linked &= links.tie_chat(runtime, connection, provider, item)
             elif isinstance(item, ConsentChange):
-                how = f"{'START' if item.granted else 'STOP'} through {provider}"
                 addresses = readings(item, regions)
                 if not addresses:
                     log.warning("consent_address_unreadable", extra={"provider": provider, "channel": item.channel})
                 for address in addresses:
-                    consent.record_for_address(runtime, connection, provider, item.channel, address, item.granted, how)
+                    consent.record_reply(runtime, connection, provider, item, address)
         if runtime.settings.outcomes:
             announce_work(connection)
     return linked
@@ -80,7 +79,7 @@ def readings(change: ConsentChange, regions: set[str]) -> set[str]:
     for region in regions or [None]:
         with suppress(ValueError):
             found.add(normalized(contact, change.address, region))
-    if contact == "phone" and not found:
+    if contact == "phone":
         with suppress(ValueError):
-            found.add(normalized(contact, f"+{change.address.strip()}", None))
+            found.add(normalized(contact, f"+{change.address.strip().removeprefix('00')}", None))
     return found

@@ -11,7 +11,7 @@ from tidings.model.names import checked_name
 from tidings.model.privacy import hashed_id, mask
 from tidings.model.records import Record
 from tidings.model.time import Millis, to_datetime, to_millis
-from tidings.pipeline.consent import address_subject, applying, person_subject
+from tidings.pipeline.consent import address_subject, applying, last_word, person_subject
 from tidings.pipeline.recipients import Recipient, identify, is_hashed, personal_channels
 from tidings.pipeline.runtime import Runtime
 from tidings.rules.schema import ConsentPolicy
@@ -109,11 +109,9 @@ def consent_of(runtime: Runtime, connection: Connection, recipient: Recipient) -
     for channel in personal_channels():
         address = recipient.address(channel)
         theirs = consents.about(connection, [person, address_subject(runtime.secret, address)] if address else [person])
-        said = [
-            ConsentDecision(channel, one.granted, one.how, to_datetime(one.decided_at))
-            for one in applying(theirs, recipient.tenant, person, channel)
-        ]
-        channels.append(_standing(channel, policy, said[-1] if said else None))
+        theirs = applying(theirs, recipient.tenant, person, channel)
+        channels.append(_standing(channel, policy, last_word(theirs, recipient.tenant, person)))
+        said = [ConsentDecision(channel, one.granted, one.how, to_datetime(one.decided_at)) for one in theirs]
         # One decision can be filed more than once: under the person and their address, or for several tenants.
         history += [one for before, one in zip([None, *said], said, strict=False) if one != before]
     history.sort(key=lambda one: one.decided_at)
@@ -121,10 +119,12 @@ def consent_of(runtime: Runtime, connection: Connection, recipient: Recipient) -
     return PersonConsent(recipient.tenant, recipient.id, recipient.known, policy, locale, channels, history)
 
 
-def _standing(channel: str, policy: ConsentPolicy, last: ConsentDecision | None) -> ChannelConsent:
+def _standing(channel: str, policy: ConsentPolicy, last: Decision | None) -> ChannelConsent:
     if last is None:
         return ChannelConsent(channel, allowed=policy != "opt_in")
-    return ChannelConsent(channel, last.granted or policy == "off", last.granted, last.how, last.decided_at)
+    return ChannelConsent(
+        channel, last.granted or policy == "off", last.granted, last.how, to_datetime(last.decided_at)
+    )
 
 
 def _subjects_to_file(secret: bytes, recipient: Recipient, channel: str, granted: bool) -> list[str]:

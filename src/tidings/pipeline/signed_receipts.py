@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
@@ -21,6 +22,8 @@ from tidings.providers.base import BadSignature
 MOST_REPORTS = 1000
 
 _MOST_PROBLEMS = 20
+# Someone who complains of a message has received it.
+_ARRIVED = {"sent": None, "delivered": True, "complained": True, "undelivered": False, "bounced": False}
 _KEY_IN_MESSAGE_ID = re.compile(r"<?(ndk_[0-9a-f]{32})@.*")
 
 log = logging.getLogger(__name__)
@@ -74,7 +77,11 @@ def receive(runtime: Runtime, provider: str, headers: Mapping[str, str], body: b
             problems.append(Problem(str(error), where))
     if problems:
         raise InvalidInput(problems[:_MOST_PROBLEMS])
-    callbacks.record(runtime, provider, items)
+    named = [
+        replace(item, reply_id=f"{headers.get('webhook-id')}:{position}") if isinstance(item, ConsentChange) else item
+        for position, item in enumerate(items)
+    ]
+    callbacks.record(runtime, provider, named)
     return len(reports)
 
 
@@ -94,14 +101,11 @@ def _verify(runtime: Runtime, provider: str, headers: Mapping[str, str], body: b
 def _news(report: ReceiptReport, channels: list[str], regions: set[str]) -> list[Receipt] | list[ConsentChange]:
     if report.status in ("stop", "start"):
         return _changes(report, channels, regions)
-    if report.status == "sent":
-        return []
     key = report.idempotency_key
     if key and (in_message_id := _KEY_IN_MESSAGE_ID.fullmatch(key)):
         key = in_message_id[1]
-    # Someone who complains of a message has received it.
-    arrived, complained = report.status in ("delivered", "complained"), report.status == "complained"
-    return [Receipt(arrived, key, report.vendor_id, report.detail or "", opted_out=complained)]
+    complained = report.status == "complained"
+    return [Receipt(_ARRIVED[report.status], key, report.vendor_id, report.detail or "", opted_out=complained)]
 
 
 def _changes(report: ReceiptReport, channels: list[str], regions: set[str]) -> list[ConsentChange]:

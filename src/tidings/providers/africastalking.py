@@ -85,7 +85,7 @@ class AfricasTalkingProvider(HttpProvider[AfricasTalkingSettings]):
         if "senderId" in fields and fields.get("phoneNumber"):
             return CallbackNews([ConsentChange("sms", incoming.phone_of(fields["phoneNumber"]), granted=False)])
         sender = incoming.phone_of(fields.get("from", ""))
-        return CallbackNews(incoming.consent_in(fields.get("text", ""), "sms", sender))
+        return CallbackNews(incoming.consent_in(fields.get("text", ""), "sms", sender, fields.get("id")))
 
     def _receipts(self, fields: dict[str, str]) -> list[Receipt]:
         status, reason = fields["status"], fields.get("failureReason", "")

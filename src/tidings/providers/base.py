@@ -18,7 +18,7 @@ from tidings.model.names import Tenant
 from tidings.model.outcomes import ChatLink, ConsentChange, Message, Outcome, Receipt
 from tidings.model.strict import StrictModel
 from tidings.model.time import Clock, Duration, SystemClock, format_duration, parse_duration
-from tidings.rules.schema import ChannelName
+from tidings.rules.schema import ChannelName, Span
 
 _SHORTEST_KEY = 16
 
@@ -31,15 +31,6 @@ def _checked_network(given: Any) -> Any:
     if written.ip != written.network.network_address:
         raise ValueError(f"is not the start of a network; write {written.network}, or {written.ip} for one host")
     return written.network
-
-
-def _more_than_nothing(span: timedelta) -> timedelta:
-    if not span:
-        raise ValueError("must be more than 0s; there is always a deadline")
-    return span
-
-
-Deadline = Annotated[Duration, AfterValidator(_more_than_nothing)]
 
 
 class EgressPolicy(StrictModel):
@@ -111,7 +102,7 @@ class ProviderSettings(StrictModel):
         None, description="Such as `100/s` or `2/m`, across all workers."
     )
     daily_cap: int | None = Field(None, ge=1, description="Sends in any 24 hours, across all workers.")
-    timeout: Deadline = Field(timedelta(seconds=15), description="The deadline for one attempt.")
+    timeout: Span = Field(timedelta(seconds=15), description="The deadline for one attempt.")
     on_unknown: Literal["retry", "hold"] = Field("hold", description="What follows a send that may have left.")
     retry: RetryPolicy = Field(default_factory=RetryPolicy, description="`attempts`, `first` and `longest` wait.")
     egress: EgressPolicy | None = Field(None, description="Replaces the general egress policy.")

@@ -1,10 +1,12 @@
 """Reading what a vendor sends to a provider's callback URL."""
 
 import hmac
+import re
 from typing import Any
 from urllib.parse import parse_qsl
 
 from tidings.model.outcomes import ConsentChange
+from tidings.model.time import Millis
 from tidings.providers.base import BadSignature, Callback, Check, ProviderContext
 from tidings.providers.exchange import HttpReply
 
@@ -47,11 +49,18 @@ def phone_of(written: str) -> str:
     return f"+{written.strip().removeprefix('+').removeprefix('00')}"
 
 
-def consent_in(text: str, channel: str, address: str) -> list[ConsentChange]:
+def moment_of(seconds: str) -> Millis | None:
+    """A Unix time."""
+    return int(seconds) * 1000 if re.fullmatch(r"[0-9]{10}", seconds) else None
+
+
+def consent_in(
+    text: str, channel: str, address: str, reply_id: str | None, sent_at: Millis | None = None
+) -> list[ConsentChange]:
     """Only a reply that is the word alone counts: "stop the leak" is no opt-out."""
     word = "".join(filter(str.isalnum, text)).upper()
     if address.strip("+") and (word in _STOP_WORDS or word in _START_WORDS):
-        return [ConsentChange(channel, address, granted=word in _START_WORDS)]
+        return [ConsentChange(channel, address, word in _START_WORDS, reply_id or None, sent_at)]
     return []
 
 

@@ -110,7 +110,7 @@ class KannelProvider(HttpProvider[KannelSettings]):
         """The `get-url` of an `sms-service`."""
         if not self.context.callback_url:
             return None
-        return self._url_for_kannel(f"token={incoming.standing_token(self.context)}&from=%p&text=%a")
+        return self._url_for_kannel(f"token={incoming.standing_token(self.context)}&id=%I&from=%p&text=%a")
 
     def read_callback(self, callback: Callback) -> CallbackNews:
         query = incoming.query_of(callback)
@@ -118,8 +118,8 @@ class KannelProvider(HttpProvider[KannelSettings]):
             incoming.require_proof(query.get("proof"), self._proof(key))
             return CallbackNews(_receipts(key, query.get("status", "")))
         incoming.require_proof(query.get("token"), incoming.standing_token(self.context))
-        sender = incoming.phone_of(query.get("from", ""))
-        return CallbackNews(incoming.consent_in(query.get("text", ""), "sms", sender))
+        # The number is as the mobile operator wrote it, perhaps without its country code.
+        return CallbackNews(incoming.consent_in(query.get("text", ""), "sms", query.get("from", ""), query.get("id")))
 
 
 def _receipts(key: str, status: str) -> list[Receipt]:

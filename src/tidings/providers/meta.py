@@ -38,7 +38,7 @@ _CODES = {
 }
 # Under code 100, which otherwise blames the message.
 _NO_SUCH_PHONE_NUMBER_ID = "33"
-_ARRIVED = {"delivered": True, "read": True, "failed": False}
+_ARRIVED = {"sent": None, "delivered": True, "read": True, "failed": False}
 # The regions in which Meta has a code of its own for a language. Elsewhere the code is the bare language.
 _REGIONS = {
     "ar": "AE EG LB MA QA",
@@ -158,13 +158,12 @@ class MetaProvider(HttpProvider[MetaSettings]):
 
     def _receipts(self, value: Any) -> Iterator[Receipt]:
         for status in objects_at(value, "statuses"):
-            arrived = _ARRIVED.get(text_at(status, "status"))
-            if arrived is None:
+            if (name := text_at(status, "status")) not in _ARRIVED:
                 continue
             error = next(iter(objects_at(status, "errors")), None)
             code = text_at(error, "code")
             yield Receipt(
-                arrived,
+                _ARRIVED[name],
                 text_at(status, "biz_opaque_callback_data") or None,
                 self._message_id(text_at(status, "id")),
                 self.redact(explained(code, _words(error)), text_at(status, "recipient_id")),
@@ -180,4 +179,5 @@ def _words(error: Any) -> str:
 def _consent(value: Any) -> Iterator[ConsentChange]:
     for message in objects_at(value, "messages"):
         said = text_at(message, "text", "body") or text_at(message, "button", "text")
-        yield from incoming.consent_in(said, "whatsapp", incoming.phone_of(text_at(message, "from")))
+        sender, sent_at = incoming.phone_of(text_at(message, "from")), incoming.moment_of(text_at(message, "timestamp"))
+        yield from incoming.consent_in(said, "whatsapp", sender, text_at(message, "id"), sent_at)

@@ -12,11 +12,12 @@ from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from tidings.model.outcomes import Message, Outcome, Result
 from tidings.model.time import to_datetime
-from tidings.providers.base import Check, Deadline, Provider, ProviderContext, ProviderSettings
+from tidings.providers.base import Check, Provider, ProviderContext, ProviderSettings
 from tidings.providers.exchange import SendFailure
 from tidings.providers.mail import Mailbox, checked_address, compose, parse_mailbox
 from tidings.providers.redact import redact
 from tidings.providers.relay import Relay
+from tidings.rules.schema import Span
 
 _USUAL_PORTS = {"starttls": 587, "implicit": 465, "none": 25}
 
@@ -56,7 +57,7 @@ class SmtpSettings(ProviderSettings):
     sender: MailboxText = Field(alias="from", description="Such as `Desk <desk@example.org>`.")
     reply_to: MailboxText | None = Field(None, description="Where replies go, if not to the sender.")
     concurrency: int = Field(4, ge=1, le=10_000, description="Sends in flight at once, across all workers.")
-    timeout: Deadline = Field(timedelta(seconds=30), description="The deadline for one attempt.")
+    timeout: Span = Field(timedelta(seconds=30), description="The deadline for one attempt.")
     on_unknown: Literal["retry", "hold"] = Field("retry", description="What follows a send that may have left.")
 
     @model_validator(mode="after")

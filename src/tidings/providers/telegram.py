@@ -133,14 +133,17 @@ def _fitted(text: str) -> str:
 
 def _news(update: Any) -> Sequence[ChatLink | ConsentChange]:
     """Private chats only: one member of a group must not silence it, or tie it to themselves."""
+    update_id = text_at(update, "update_id") or None
+    sent_at = incoming.moment_of(text_at(update, "my_chat_member", "date") or text_at(update, "message", "date"))
     if text_at(update, "my_chat_member", "chat", "type") == "private":
         change = update["my_chat_member"]
         was, now = (text_at(change, side, "status") == "kicked" for side in ("old_chat_member", "new_chat_member"))
-        return [ConsentChange("telegram", text_at(change, "chat", "id"), granted=not now)] if was or now else []
+        chat_id = text_at(change, "chat", "id")
+        return [ConsentChange("telegram", chat_id, not now, update_id, sent_at)] if was or now else []
     if text_at(update, "message", "chat", "type") != "private":
         return []
     chat_id, text = text_at(update, "message", "chat", "id"), text_at(update, "message", "text")
     match text.split():
         case ["/start", token]:
             return [ChatLink(token, chat_id)]
-    return incoming.consent_in(text, "telegram", chat_id)
+    return incoming.consent_in(text, "telegram", chat_id, update_id, sent_at)

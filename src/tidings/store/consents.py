@@ -20,10 +20,17 @@ class Decision(NamedTuple):
     granted: bool
     how: str
     decided_at: Millis
+    # Names the vendor's report that it came from.
+    report: str | None = None
 
 
 def record(connection: Connection, decisions: Sequence[Decision]) -> None:
     bulk.insert(connection, consents, Decision._fields, decisions)
+
+
+def was_reported(connection: Connection, subject: str, channel: str, report: str) -> bool:
+    same = select(consents.c.id).filter_by(subject=subject, channel=channel, report=report)
+    return connection.scalar(same.limit(1)) is not None
 
 
 def any_recorded(connection: Connection) -> bool:

@@ -13,7 +13,7 @@ from tidings.store.tables import deliveries, receipts
 
 class Match(NamedTuple):
     receipt_id: int
-    delivered: bool
+    delivered: bool | None
     opted_out: bool
     detail: str | None
     delivery_id: int
@@ -22,6 +22,8 @@ class Match(NamedTuple):
     address: str | None
     tenant: str
     recipient: str
+    # The message has been sent again since, and the receipt names the vendor's id for an earlier copy.
+    superseded: bool | None
 
 
 class FollowUp(NamedTuple):
@@ -37,6 +39,7 @@ _COLUMNS = ("provider", "idempotency_key", "vendor_id", "delivered", "opted_out"
 _MATCHES = text(
     " UNION ".join(
         "SELECT r.id, r.delivered, r.opted_out, r.detail, d.id, d.provider, d.channel, m.address, d.tenant, d.recipient"
+        ", d.attempts > 1 AND d.vendor_id <> r.vendor_id"
         " FROM tidings_receipts r CROSS JOIN tidings_deliveries d"
         " LEFT JOIN tidings_messages m ON m.delivery_id = d.id"
         f" WHERE r.id > :after AND d.{name} = r.{name} AND d.{name} IS NOT NULL AND d.provider = r.provider"
@@ -60,14 +63,17 @@ def matches(connection: Connection, after: int = 0) -> list[Match]:
 def apply(connection: Connection, found: Sequence[Match], now: Millis) -> set[int]:
     """Moves deliveries forward, and returns those that moved. The one step back is a bounce after `delivered`."""
     # An attempt that is waiting to be repeated may have arrived after all; so may one that was given up.
+    left = "status = 'unknown' OR (status = 'queued' AND pinned AND reason IN ('outcome_unknown', 'retry'))"
     arrived = "status IN ('sent', 'unknown', 'failed') OR (status = 'queued' AND attempts > 0)"
     bounced = "status IN ('sent', 'unknown', 'delivered') OR (status = 'queued' AND reason = 'outcome_unknown')"
     moved: set[int] = set()
+    news = [match for match in found if match.delivered or not match.superseded]
     for delivered, before, after in (
+        (None, left, "status = 'sent', reason = NULL"),
         (True, arrived, "status = 'delivered', reason = NULL"),
         (False, bounced, "status = 'undelivered', reason = 'bounced'"),
     ):
-        details = {match.delivery_id: match.detail or None for match in found if match.delivered == delivered}
+        details = {match.delivery_id: match.detail or None for match in news if match.delivered == delivered}
         moved |= bulk.update(
             connection,
             deliveries,

@@ -39,7 +39,11 @@ _CODES = {
     **meaning(Result.RATE_LIMITED, [20429, 21611, 30001, 63018, 63038]),
     **meaning(Result.OPTED_OUT, [_UNSUBSCRIBED]),
 }
-_ARRIVED = {"delivered": True, "read": True, "undelivered": False, "failed": False, "canceled": False}
+_ARRIVED: dict[str, bool | None] = {
+    **dict.fromkeys(["accepted", "queued", "sending", "sent"]),
+    **dict.fromkeys(["delivered", "read"], True),
+    **dict.fromkeys(["undelivered", "failed", "canceled"], False),
+}
 # Twilio's console logs an error for an incoming message that is answered with anything else.
 _NO_REPLY = "<Response/>"
 
@@ -161,7 +165,7 @@ def _receipts(fields: dict[str, str], key: str | None) -> list[Receipt]:
     status, code = fields.get("MessageStatus", ""), fields.get("ErrorCode")
     if status not in _ARRIVED:
         return []
-    detail = "" if _ARRIVED[status] else explained(code, f"Twilio reports it {status}")
+    detail = explained(code, f"Twilio reports it {status}") if _ARRIVED[status] is False else ""
     return [Receipt(_ARRIVED[status], key, fields.get("MessageSid"), detail, opted_out=code == str(_UNSUBSCRIBED))]
 
 
@@ -171,4 +175,4 @@ def _consent(fields: dict[str, str]) -> list[ConsentChange]:
     prefix, _, address = fields.get("From", "").rpartition(":")
     # OptOutType is Twilio's reading of the account's own keywords, in any language.
     said = fields.get("OptOutType") or fields.get("Body", "")
-    return incoming.consent_in(said, "whatsapp" if prefix == "whatsapp" else "sms", address)
+    return incoming.consent_in(said, "whatsapp" if prefix == "whatsapp" else "sms", address, fields.get("MessageSid"))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
 
 from tidings.model.errors import Unavailable
 from tidings.providers.http import HttpRequest
@@ -56,7 +56,7 @@ def list_contents(provider: TwilioProvider) -> list[ContentTemplate]:
             page = client.json(HttpRequest("GET", url, query=query))
             found += map(_content, objects_at(page, "contents"))
             # Only the link's query is used, so that a reply cannot send the credentials to another host.
-            query = dict(parse_qsl(urlsplit(text_at(page, "meta", "next_page_url")).query))
+            query = dict(parse_qsl(text_at(page, "meta", "next_page_url").partition("?")[2]))
             if not query:
                 return found
     raise Unavailable(f"Twilio lists more than {_PAGE_SIZE * _MOST_PAGES} templates")
