@@ -204,6 +204,19 @@ def test_an_account_fault_of_one_message_holds_up_no_other(town):
     assert town.deliver().sent == 1
 
 
+def test_a_message_that_is_cancelled_during_an_attempt_gets_no_other(open_town):
+    def cancel_and_refuse(_):
+        town.app.cancel("PG-1")
+        return REFUSED
+
+    texts = MemoryProvider(respond=cancel_and_refuse)
+    town = with_providers(open_town, texts=texts)
+    town.emit()
+    town.deliver()
+    town.deliver(after="1h")
+    assert (len(texts.attempts), town.states()) == (1, [("asha", "sms", "cancelled", "cancelled")])
+
+
 def clerks(town, count):
     town.app.apply(rules(rule(to={"role": "clerk"})))
     town.app.import_people({"id": f"c{n}", "phone": f"+9198765{n:05}", "roles": "CLERK"} for n in range(count))

@@ -67,5 +67,7 @@ class Story:
     rules: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     reminders: list[Reminder] = field(default_factory=list)
+    # Where the case came from, if the event did not say and an enricher found out.
+    from_state: str | None = None
     # Why there is no delivery at all.
     reason: Reason | None = None

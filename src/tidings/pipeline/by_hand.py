@@ -93,8 +93,9 @@ def cancel(runtime: Runtime, selection: Selection, actor: str) -> int:
             record_change(runtime, connection, selection, actor, "events.cancel", total)
     if selection.statuses and Status.QUEUED not in selection.statuses:
         return total
-    for ids in log.id_pages(runtime.database, replace(selection, statuses=[Status.QUEUED])):
+    for ids in log.id_pages(runtime.database, replace(selection, statuses=[Status.QUEUED, Status.SENDING])):
         with runtime.database.write() as connection:
+            queued.recall(connection, ids)
             done = queued.cancel(
                 connection, bulk.among(connection, deliveries.c.id, ids), Reason.CANCELLED, runtime.now()
             )

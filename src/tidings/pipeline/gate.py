@@ -49,6 +49,8 @@ class Gate:
         rules = None if claim.source in OPERATOR_SOURCES else self._configuration.rules(claim.tenant)
         if claim.content is None:
             return without_attempt(claim, Status.CANCELLED, Reason.ERASED, now)
+        if claim.recalled:
+            return without_attempt(claim, Status.CANCELLED, Reason.CANCELLED, now)
         if claim.expires_at is not None and claim.expires_at <= now:
             return without_attempt(claim, Status.CANCELLED, Reason.EXPIRED, now)
         if claim.withdraw_on_move and claim.event_seq in self._moved:

@@ -109,7 +109,9 @@ class Batch:
             story.reason = Reason.ERASED
             return
         planner = self.configuration.planner(None if stored.source in OPERATOR_SOURCES else stored.tenant)
-        event = self.enriched(event, planner)
+        stated, event = event.from_state, self.enriched(event, planner)
+        if stored.parent_seq is None and event.from_state != stated:
+            story.from_state = event.from_state
         placer = Placer(self.runtime, stored, planner.rules)
         yield from map(placer.place, self._planned(planner, stored, event, story))
 

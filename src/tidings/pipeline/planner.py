@@ -183,6 +183,8 @@ class Planning:
         runtime, now = self._runtime, self._runtime.now()
         with runtime.database.write() as connection:
             live = events.record_progress(connection, page.progress)
+            if found := [(job.stored.seq, job.story.from_state) for job in page.jobs if job.story.from_state]:
+                events.record_from_states(connection, found)
             moved = cases.moved_on(connection, [job.stored.seq for job in page.jobs if job.withdraws])
             new = [_unless_outdated(one, moved) for one in page.deliveries if one[0].event_seq in live]
             announce(runtime, connection, deliveries.add(connection, new))

@@ -43,6 +43,8 @@ def queue_test(
     text: str | None = None,
     template: str | None = None,
     parameters: Sequence[str] = (),
+    subject: str | None = None,
+    data: dict[str, str] | None = None,
 ) -> Delivery:
     """Queues it, for a worker or `send_now`, on this provider alone. `to` is an address and `person` an id.
 
@@ -52,11 +54,12 @@ def queue_test(
     if not runtime.providers.serves(name, tenant):
         raise InvalidInput(f"{name} sends only for children of {tenant}; test it as one of them", "tenant")
     channel = _channel(provider, channel)
-    if any(len(part) > MAX_TEXT_LENGTH for part in (text or "", template or "", *parameters)):
+    if any(len(part) > MAX_TEXT_LENGTH for part in (text or "", subject or "", template or "", *parameters)):
         raise InvalidInput(f"is longer than the limit of {MAX_TEXT_LENGTH:,} characters", "text")
     if not template and provider.needs_approved_template(channel):
         raise InvalidInput(f"{name} sends only approved templates on {channel}; give the id of one", "template")
-    content = Content((text or "").strip() or DEFAULT_TEXT, "Test message", None, template or None, tuple(parameters))
+    subject = " ".join((subject or "").split()) or "Test message"
+    content = Content((text or "").strip() or DEFAULT_TEXT, subject, None, template or None, tuple(parameters))
     recipient = _recipient(runtime, tenant, provider, channel, to, person)
     reference = f"test-{secrets.token_hex(6)}"
     event = DirectEvent(
@@ -65,6 +68,7 @@ def queue_test(
         tenant=tenant,
         source=TEST_SOURCE,
         reference=reference,
+        data=data or {},
         expires_at=to_datetime(runtime.now()) + LIFE,
         messages=[
             DirectMessage(channel=channel, content=content, to=recipient, provider=name, priority=Priority.URGENT)

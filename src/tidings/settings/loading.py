@@ -28,7 +28,7 @@ def load_settings(source: Path | str | Mapping[str, Any] | None, folder: Path) -
     elif (folder / SETTINGS_FILE).exists():
         document = read_document(folder / SETTINGS_FILE)
     else:
-        return Settings()
+        document = Document.of({}, "settings")
 
     unset: list[Problem] = []
     data = _with_environment(document.data or {}, (), document, unset)

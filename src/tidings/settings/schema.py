@@ -15,7 +15,7 @@ from tidings.providers.base import EgressPolicy, ProviderSettings
 from tidings.providers.catalog import provider_class
 from tidings.settings.consent import ConsentSettings
 from tidings.settings.console import ConsoleSettings
-from tidings.settings.digit import DigitSettings
+from tidings.settings.digit import DigitSettings, with_bridges_provider
 from tidings.settings.directory import DirectorySettings
 from tidings.settings.kafka import KafkaSettings
 from tidings.settings.retention import RetentionSettings
@@ -80,6 +80,11 @@ class Settings(StrictModel):
     console: ConsoleSettings = Field(default_factory=ConsoleSettings)
     digit: DigitSettings = Field(default_factory=DigitSettings)
     kafka: KafkaSettings | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_environment(cls, given: Any) -> Any:
+        return with_bridges_provider(given)
 
     @model_validator(mode="after")
     def _subscriptions_name_webhooks(self) -> Self:

@@ -97,7 +97,7 @@ def replace(connection: Connection, by_id: dict[int, NewDelivery]) -> set[int]:
 
 # What queuing a delivery again by hand resets. An unknown outcome keeps its generation, so that a vendor can dedupe.
 FRESH_START = (
-    "failures = 0, vendor_id = NULL, follow_up_at = NULL,"
+    "failures = 0, recalled = false, vendor_id = NULL, follow_up_at = NULL,"
     " generation = generation + CASE WHEN tidings_deliveries.status IN ('failed', 'undelivered') THEN 1 ELSE 0 END"
 )
 

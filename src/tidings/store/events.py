@@ -228,6 +228,11 @@ def record_progress(connection: Connection, progress: Sequence[Progress], *, aga
     return bulk.update(connection, events, Progress._fields, progress, match=("seq",), only_if=only_if)
 
 
+def record_from_states(connection: Connection, found: Sequence[tuple[int, str]]) -> None:
+    """The body stays as it came, so that the same event again is no conflict."""
+    bulk.update(connection, events, ("seq", "from_state"), found, match=("seq",))
+
+
 def tenants(connection: Connection) -> list[str]:
     """Every tenant that has had an event."""
     query = text(bulk.distinct("tenant", events, "true") + " SELECT value FROM found WHERE value IS NOT NULL")

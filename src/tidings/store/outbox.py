@@ -51,6 +51,7 @@ class Claim(NamedTuple):
     withdraw_on_move: bool
     pinned: bool
     doubtful: bool
+    recalled: bool
     attempts: int
     failures: int
     generation: int
@@ -105,8 +106,8 @@ _LANES = text(
 )
 _CLAIMS = """
     SELECT d.id, d.claim, d.provider, d.event_seq, d.tenant, d.recipient, d.channel, d.idempotency_key, d.template,
-           d.locale, d.timezone, d.priority, d.expires_at, d.withdraw_on_move, d.pinned, d.doubtful, d.attempts,
-           d.failures, d.generation, m.address, m.name, m.content,
+           d.locale, d.timezone, d.priority, d.expires_at, d.withdraw_on_move, d.pinned, d.doubtful, d.recalled,
+           d.attempts, d.failures, d.generation, m.address, m.name, m.content,
            e.source, e.id, e.workflow, e.action, e.from_state, e.to_state, e.reference
     FROM tidings_deliveries d
     JOIN tidings_events e ON e.seq = d.event_seq

@@ -53,6 +53,12 @@ def cancel(connection: Connection, which: ColumnElement[bool], reason: Reason, n
     return list(connection.scalars(statement.values(status=ending, reason=reason.value, detail=None, updated_at=now)))
 
 
+def recall(connection: Connection, ids: Collection[int]) -> None:
+    """An attempt under way cannot be stopped. If it does not send the message, no other follows."""
+    unsent = bulk.among(connection, deliveries.c.id, ids) & deliveries.c.status.in_(["queued", "sending"])
+    connection.execute(deliveries.update().where(unsent).values(recalled=True))
+
+
 def expired(connection: Connection, now: Millis, limit: int) -> list[int]:
     query = text(
         "SELECT id FROM tidings_deliveries WHERE status = 'queued' AND expires_at IS NOT NULL AND expires_at <= :now"

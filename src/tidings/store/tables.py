@@ -105,6 +105,8 @@ deliveries = Table(
     _counter("generation"),
     # An attempt ended unknown, so it can never be called failed.
     _flag("doubtful"),
+    # It was cancelled during an attempt, so it gets no other.
+    _flag("recalled"),
     Column("vendor_id", _Key),
     Column("follow_up_at", _Millis),
     Column("digest_group", _Key),

@@ -85,6 +85,7 @@ def upgrade() -> None:
         sa.Column("failures", sa.Integer(), server_default=sa.text("0"), nullable=False),
         sa.Column("generation", sa.Integer(), server_default=sa.text("0"), nullable=False),
         sa.Column("doubtful", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.Column("recalled", sa.Boolean(), server_default=sa.text("false"), nullable=False),
         sa.Column("vendor_id", KEY, nullable=True),
         sa.Column("follow_up_at", sa.BigInteger(), nullable=True),
         sa.Column("digest_group", KEY, nullable=True),
