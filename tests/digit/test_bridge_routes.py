@@ -231,6 +231,22 @@ def test_a_test_message_reports_how_it_went_and_is_logged_under_test(open_sqlite
     assert logs(client(town.runtime, "admin", "pg.cityb"), tenantId="TEST")["total"] == 0
 
 
+def test_a_test_message_keeps_its_subject_and_transaction_id(town, admin, monkeypatch):
+    monkeypatch.setattr("tidings.digit.bridge.integrations._WATCH_SECONDS", 0)
+    mail = {"channel": "EMAIL", "to": {"email": "asha@example.org"}, "subject": "One\r\nline", "transactionId": "t-1"}
+    payload = {"email": "asha@example.org", "subject": "Two"}
+    trigger = {"templateKey": "complaints-email", "payload": payload, "transactionId": "t-2"}
+    text = TEST | {"to": {"phone": "919876543210"}, "transactionId": "t:919876543210"}
+    assert admin.post(f"{BASE}/providers/test-send", json=mail).json()["transactionId"] == "t-1"
+    assert admin.post(f"{BASE}/dispatch/_test-trigger", json=trigger).json()["novuResponse"]["transactionId"] == "t-2"
+    admin.post(f"{BASE}/providers/test-send", json=text)
+    town.deliver()
+    assert sorted(one.content.subject for one in town.provider.sent if one.channel == "email") == ["One line", "Two"]
+    for given, shown in [("t-1", "t-1"), ("t-2", "t-2"), (text["transactionId"], "t:***210")]:
+        [row] = logs(admin, tenantId="TEST", transactionId=given)["data"]
+        assert (row["transactionId"], row["status"]) == (shown, "SENT")
+
+
 def test_twilios_templates_are_matched_to_the_tenants_texts(open_sqlite_town):
     def content(sid, name, body="{{1}} {{2}}", status="approved"):
         types = {"twilio/text": {"body": body}}

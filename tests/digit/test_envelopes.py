@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.cli import Shell
 from tests.support.digit_services import CITY, STATE, envelope, pgr_rules
 from tests.support.digit_town import digit_services, hear, heard  # noqa: F401
-from tests.support.http_sink import LOOPBACK
+from tests.support.http_sink import LOOPBACK, HttpSink, Reply
 from tidings import MemoryProvider
 from tidings.digit.messages import events_of, from_envelope
 from tidings.digit.traffic.envelopes import error_code
@@ -166,10 +167,37 @@ def test_the_bridges_environment_is_honoured(open_sqlite_town, digit, monkeypatc
     assert digit.asked("/user/") == []
 
 
-def test_a_bad_variable_is_named(monkeypatch, tmp_path):
-    monkeypatch.setenv("NOVU_BRIDGE_PREFERENCE_ENABLED", "perhaps")
-    with pytest.raises(InvalidInput, match="NOVU_BRIDGE_PREFERENCE_ENABLED"):
-        load_settings({"digit": {}}, tmp_path)
+def test_the_bridges_novu_sends_unless_the_settings_name_providers(tmp_path, monkeypatch):
+    with HttpSink(Reply(201, {"data": {"acknowledged": True, "status": "processed"}})) as novu:
+        monkeypatch.setenv("NOVU_BASE_URL", novu.url)
+        monkeypatch.setenv("NOVU_API_KEY", "FAKE-NOVU-KEY")
+        monkeypatch.setenv("NOVU_BRIDGE_WORKFLOW_ID_SMS", "city-sms")
+        tidings = Shell(tmp_path)
+        tidings.write("tidings.yaml", {"digit": {"egress": LOOPBACK}})
+        tidings("emit", tidings.write("e.json", [envelope(body="Hello"), envelope("WHATSAPP", templateId="HX1")])).ok()
+        tidings("deliver").ok()
+    [trigger] = [request for request in novu.requests if request.path == "/v1/events/trigger"]
+    assert (trigger.json["name"], trigger.json["payload"]["body"]) == ("city-sms", "Hello")
+    assert trigger.headers["Authorization"] == "ApiKey FAKE-NOVU-KEY"
+    assert [row["reason"] for row in tidings("log", "--tenant", CITY, "--json").json] == ["no_provider", None]
+    assert load_settings({"providers": {}}, tmp_path).providers == {}
+    assert load_settings({}, tmp_path).providers["novu"].egress is None
+
+
+@pytest.mark.parametrize("settings", [None, {"digit": {}}])
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("NOVU_BRIDGE_PREFERENCE_ENABLED", "perhaps"),
+        ("NOVU_BRIDGE_PREFERENCE_ENABLED", "true"),
+        ("NOVU_BASE_URL", "novu:3000"),
+    ],
+)
+def test_a_bad_variable_is_named_with_or_without_a_settings_file(monkeypatch, tmp_path, settings, name, value):
+    monkeypatch.setenv("NOVU_API_KEY", "FAKE-NOVU-KEY")
+    monkeypatch.setenv(name, value)
+    with pytest.raises(InvalidInput, match=name):
+        load_settings(settings, tmp_path)
 
 
 @pytest.mark.parametrize(

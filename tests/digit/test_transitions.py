@@ -208,6 +208,16 @@ def test_a_rule_with_a_from_state_fires_only_from_that_state(city, digit, asha):
     assert town.texts() == ["PG-2 after a rejection"]
 
 
+def test_the_state_that_history_gave_is_kept_and_a_repeat_is_still_no_conflict(open_town, digit, asha):
+    town = open_town(digit=digit.settings())
+    town.app.apply(pgr_rules(("REOPEN", "citizen", "sms", "Was {{ event.from_state }}")), tenant=STATE)
+    digit.move("PG-1", asha, "REJECT", "REJECTED")
+    reopened = digit.move("PG-1", asha, "REOPEN", "OPEN")
+    assert hear(town, reopened).accepted == hear(town, reopened).duplicates == 1
+    [message] = town.provider.sent
+    assert story(town).from_state == message.notification["from_state"] == "REJECTED"
+
+
 def test_a_comment_sets_no_second_reminder_about_a_state(open_sqlite_town, digit, asha):
     digit.user("gita", "GRO")
     rules = pgr_rules(({"to_state": "OPEN"}, "GRO", "sms", "{{ id }} still waits"))

@@ -146,7 +146,11 @@ def try_out(visitor: TheVisitor, runtime: TheRuntime, body: JsonBody) -> dict[st
 def trigger(tenant: Managed, visitor: TheVisitor, runtime: TheRuntime, body: JsonBody) -> dict[str, Any]:
     test = integrations.as_test(runtime, read_message(TestTrigger, body))
     delivery = integrations.send_test(runtime, visitor, tenant, test)
-    said = {"transactionId": delivery.event, "status": delivery.status, "detail": delivery.detail}
+    said = {
+        "transactionId": test.transaction_id or delivery.event,
+        "status": delivery.status,
+        "detail": delivery.detail,
+    }
     code = integrations.status_code(delivery)
     return _response_info(body) | {"status": "ACCEPTED", "novuStatusCode": code, "novuResponse": said}
 
@@ -172,9 +176,10 @@ def verify(tenant: Seen, runtime: TheRuntime, body: JsonBody) -> dict[str, Any]:
 
 @routes.post("/providers/test-send")
 def send_test(tenant: Managed, visitor: TheVisitor, runtime: TheRuntime, body: JsonBody) -> dict[str, Any]:
-    delivery = integrations.send_test(runtime, visitor, tenant, read_message(TestSend, body))
+    test = read_message(TestSend, body)
+    delivery = integrations.send_test(runtime, visitor, tenant, test)
     code = integrations.status_code(delivery)
-    return {"ok": code < 300, "novuStatus": code, "transactionId": delivery.event}
+    return {"ok": code < 300, "novuStatus": code, "transactionId": test.transaction_id or delivery.event}
 
 
 @routes.get("/providers/twilio-templates")

@@ -2,11 +2,12 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from tidings.digit.bridge.visitors import BridgeError, Visitor
+from tidings.digit.traffic.envelopes import with_plus
 from tidings.digit.wire import Wire, masked
 from tidings.model.deliveries import Content, Status
 from tidings.model.errors import InvalidInput
@@ -27,10 +28,15 @@ class _Destination(Wire):
     email: str | None = None
 
 
-class TestSend(Wire):
+class _Named(Wire):
+    transaction_id: Annotated[str, Field(max_length=1000)] | None = None
+
+
+class TestSend(_Named):
     channel: str = ""
     to: _Destination = Field(default_factory=_Destination)
     body: str | None = None
+    subject: str | None = None
     content_sid: str | None = None
     variables: list[str] = Field(default_factory=list)
 
@@ -41,9 +47,10 @@ class _Subscriber(Wire):
 
 class _Payload(_Destination):
     body: str | None = None
+    subject: str | None = None
 
 
-class TestTrigger(_Subscriber, _Destination):
+class TestTrigger(_Subscriber, _Destination, _Named):
     template_key: str
     # Where the first release put the subscriber.
     recipient: _Subscriber = Field(default_factory=_Subscriber)
@@ -125,7 +132,7 @@ def send_test(runtime: Runtime, visitor: Visitor, tenant: str, test: TestSend) -
     route = runtime.providers.route(tenant, channel)
     if not route:
         raise BridgeError("NB_NO_PROVIDER", f"no provider sends on {channel} for {tenant}")
-    to = test.to.email if channel == "email" else test.to.phone
+    to = test.to.email if channel == "email" else with_plus(test.to.phone)
     try:
         delivery = probe.queue_test(
             runtime,
@@ -137,6 +144,8 @@ def send_test(runtime: Runtime, visitor: Visitor, tenant: str, test: TestSend) -
             text=test.body,
             template=test.content_sid,
             parameters=test.variables,
+            subject=test.subject,
+            data={"transactionId": masked(test.transaction_id)} if test.transaction_id else None,
         )
     except InvalidInput as error:
         no_address = "NB_INVALID_MOBILE_NUMBER" if to and channel != "email" else "NB_CONTACT_MISSING"
@@ -160,7 +169,10 @@ def as_test(runtime: Runtime, trigger: TestTrigger) -> TestSend:
         "phone": trigger.phone or trigger.payload.phone or subscriber,
         "email": trigger.email or trigger.payload.email or subscriber,
     }
-    return TestSend.model_validate({"channel": channels[trigger.template_key], "to": to, "body": trigger.payload.body})
+    words = trigger.payload.model_dump(include={"body", "subject"})
+    return TestSend.model_validate(
+        {"channel": channels[trigger.template_key], "to": to, "transactionId": trigger.transaction_id, **words}
+    )
 
 
 def status_code(delivery: Delivery) -> int:
