@@ -74,7 +74,7 @@ def list_(tenant: AnyTenant = None, json: Json = False) -> None:
     from tidings.model.time import to_iso
     from tidings.pipeline import accounts
 
-    with opened() as runtime:
+    with opened(create=False) as runtime:
         held = accounts.listing(runtime, tenant)
     columns = ("name", "role", "tenant", "person", "signed_in_at")
     rows = [
@@ -96,7 +96,7 @@ def reset(name: Name, password_stdin: PasswordStdin = False, json: Json = False)
     from tidings.pipeline import accounts, passwords
 
     password = _read_password() if password_stdin else None
-    with opened() as runtime:
+    with opened(create=False) as runtime:
         if password:
             passwords.set_password(runtime, name, password, actor())
         link = None if password else _new_link(runtime, name)
@@ -111,7 +111,7 @@ def remove(name: Name, tenant: AnyTenant = None, json: Json = False) -> None:
     """Take away a user's role in one tenant, or remove the user. It holds from their next request."""
     from tidings.pipeline import accounts
 
-    with opened() as runtime:
+    with opened(create=False) as runtime:
         accounts.revoke(runtime, name, tenant, actor())
     name = accounts.user_name(name)
     if json:
