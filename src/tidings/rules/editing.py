@@ -136,11 +136,10 @@ class Draft:
 
     def put_settings(self, wanted: RulesDocument) -> None:
         """Takes the single keys, `roles` and `vars` that `wanted` states."""
-        now, inherited = (
-            each.model_dump(mode="json", include=wanted.model_fields_set) for each in (self.effective(), self._parent)
-        )
+        keys = wanted.model_fields_set
+        now, inherited = (each.model_dump(mode="json", include=keys) for each in (self.effective(), self._parent))
         stated = wanted.as_written()
-        for key, value in wanted.model_dump(mode="json", include=wanted.model_fields_set).items():
+        for key, value in wanted.model_dump(mode="json", include=keys).items():
             if value == now[key]:
                 continue
             if key == "vars":
@@ -208,7 +207,8 @@ def _restated(own: Written, rule: Rule) -> Written:
 
 
 def _amendment(inherited: Rule, rule: Rule) -> Written:
-    was, brief = _dumped(inherited), _dumped(rule, briefly=True) | ({} if any(pattern_of(rule.when)) else {"when": {}})
+    was, brief = _dumped(inherited), _dumped(rule, briefly=True)
+    brief.setdefault("when", {})
     return {"id": rule.id} | {key: brief.get(key, value) for key, value in _dumped(rule).items() if value != was[key]}
 
 

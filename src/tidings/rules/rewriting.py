@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from tidings.formats.documents import dump_yaml, parse_document
 from tidings.model.errors import InvalidInput
@@ -37,9 +37,13 @@ class _Entry:
     end: int
 
 
+def _is_block(node: Node) -> bool:
+    return isinstance(node, MappingNode | SequenceNode) and not node.flow_style
+
+
 def _end(node: Node, lines: list[str]) -> int:
     """The line after the node's last. The library's own mark lies beyond the comments that follow."""
-    if not isinstance(node, ScalarNode) and not node.flow_style:
+    if _is_block(node):
         return _end(node.value[-1][1] if isinstance(node, MappingNode) else node.value[-1], lines)
     end: int = node.end_mark.line + bool(node.end_mark.column)
     while end > 1 and not lines[min(end, len(lines)) - 1].strip():
@@ -77,7 +81,7 @@ def _entries(node: Node, names: list[str], lines: list[str], top: int) -> dict[s
 def _patched(lines: list[str], node: Node, old: Any, new: Any, top: int) -> list[str] | None:
     """The lines of a block mapping, or of the list of rules, from `top` on. None if it is to be written afresh."""
     was, now = _by_name(old), _by_name(new)
-    if isinstance(node, ScalarNode) or node.flow_style or not was or not now:
+    if not _is_block(node) or not was or not now:
         return None
     entries = _entries(node, list(was), lines, top)
     if entries.keys() != was.keys():

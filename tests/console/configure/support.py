@@ -54,7 +54,10 @@ def review(console, page, **fields):
 
 
 def save(console, page, button="Review changes", **fields):
-    saved = console.submit(console.submit(page, button, **fields), "Save")
+    reviewed = console.submit(page, button, **fields)
+    # A page's forms keep one value of a hidden field, where a browser posts them all.
+    channels = [given["value"] for _, given in reviewed.tags if given.get("name") == "channels"]
+    saved = console.submit(reviewed, "Save", channels=channels)
     assert "Saved as revision" in saved
     return saved
 

@@ -46,6 +46,7 @@ def test_a_rules_whole_life_under_a_sub_path(open_sqlite_town, tmp_path, browse)
     with served(town.runtime, worker=False) as url:
         home = f"{url}/console/t/default/configure"
         page = browse(home, session_for(town.runtime))
+        page.on("dialog", lambda question: question.accept())
         assert "/town/hall/" in page.url
         assert serious_issues(page) == []
 

@@ -23,7 +23,7 @@ def test_the_review_saves_nothing_and_counts_the_effect_on_recent_events(town, c
     assert "Rule 'assign-citizen' is added: on ASSIGN, tell the citizen by sms" in page
     assert "Messages 1 becomes 2" in page
     assert "SMS segments +1" in page
-    assert "The 2 events of the last 30 days were replayed" in page
+    assert "Every stored event was replayed: 2 in all" in page
     assert revision(town).number == 1
     assert typed(console.submit(page, "Keep editing"))[BODY] == NEW_RULE[BODY]
 

@@ -30,7 +30,9 @@ def test_a_new_rule_can_use_a_text_that_exists(town, console):
 
 
 def test_languages_are_added_and_removed_without_scripts(town, console):
-    page = console.submit(console.get("configure/text", name="news"), "Add the language", new_locale="Arabic")
+    page = console.submit(console.get("configure/text", name="news"), "Add the language", new_locale="Arabik")
+    assert "'Arabik' is not a language code" in page
+    page = console.submit(page, "Add the language", new_locale="Arabic")
     page = console.submit(page, "English", **{"text.ar.body": "شكرا"})
     assert "Case CASE-0042: APPLY" in page
     save(console, page, **{"text.en.subject": "", "text.en.body": ""})

@@ -1,5 +1,6 @@
 """A tenant's rules as one request finds them. Every page of this part starts from it."""
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -15,6 +16,9 @@ from tidings.rules.checker import check
 from tidings.rules.editing import Draft
 from tidings.rules.schema import RulesDocument
 from tidings.rules.wording import describe_audience, describe_when
+
+# A user's text within a sentence of ours. It is set apart, since it may run from right to left.
+_QUOTED = re.compile(r'("(?:[^"\\]|\\.)*")')
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,7 @@ class Desk:
         stated, inherited = self._names[heading]
         return "own" if name not in inherited else "changed" if name in stated else "inherited"
 
-    def url(self, path: str = "", **query: object) -> str:
+    def url(self, path: str = "", **query: Any) -> str:
         return self.visit.url(f"configure/{path}".rstrip("/"), **query)
 
     def remedy(self, note: Note) -> str:
@@ -93,6 +97,7 @@ class Desk:
 
     def page(self, template: str, setback: Setback | None = None, /, **values: Any) -> Response:
         values |= {"desk": self, "describe_when": describe_when, "describe_audience": describe_audience}
+        values["quotes_apart"] = _QUOTED.split
         if setback is None:
             return self.visit.page(f"configure/{template}.html", notes=self.notes, **values)
         return self.visit.page(

@@ -11,7 +11,7 @@ from math import inf
 from statistics import fmean
 
 _MARGIN = 12
-_ACROSS, _DOWN = 22, 34
+_ACROSS, _DOWN = 22, 36
 _SWEEPS = 8
 _SETTLING_ROUNDS = 24
 
@@ -197,10 +197,10 @@ def _path(line: Line, heights: list[float]) -> str:
     upper, *between, lower = line.course
     # Each stretch runs straight through a layer; curves join them.
     x = _port(upper, upper.below, between[0])
-    stretches = [(x, upper.y + upper.height / 2 + 1, upper.y + heights[upper.layer] / 2 + 4)]
+    stretches = [(x, upper.y + upper.height / 2 + 1, upper.y + heights[upper.layer] / 2 + 9)]
     stretches += [(box.x, box.y - heights[box.layer] / 2, box.y + heights[box.layer] / 2) for box in between]
     x = _port(lower, lower.above, between[-1])
-    stretches.append((x, lower.y - heights[lower.layer] / 2 - 4, lower.y - lower.height / 2 - 1))
+    stretches.append((x, lower.y - heights[lower.layer] / 2 - 9, lower.y - lower.height / 2 - 1))
     if upper is not line.start:
         stretches = [(x, leaves, enters) for x, enters, leaves in reversed(stretches)]
     path = "M{:.0f} {:.0f}V{:.0f}".format(*stretches[0])

@@ -154,7 +154,7 @@ def _overtaken(desk: Desk, *, has_form: bool) -> Setback:
         changes = describe_changes(old.rules if old else None, desk.revision.rules)[:_MOST_CHANGES_QUOTED]
         what = [f"{desk.revision.author} saved revision {desk.number} at {visit.when(desk.revision.created_at)}."]
         what += changes
-    title = f"Somebody else changed the rules first, so nothing was saved. {advice if has_form else ''}"
+    title = f"The rules were changed in the meantime, so nothing was saved. {advice if has_form else ''}"
     return Setback(409, title.strip(), [line for line in what if line] or ["This form was out of date."])
 
 

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from tidings.console.configure.desk import Desk
 from tidings.console.configure.notes import Misfilled, Note
 from tidings.console.configure.review import Proposal
-from tidings.console.configure.text_form import TextForm, require_a_locale
+from tidings.console.configure.text_form import TextForm
 from tidings.model.strict import KeyPath
 from tidings.rules.editing import rule_named, unused_name
 from tidings.rules.schema import Rule, When
@@ -97,7 +97,6 @@ class RuleForm:
         return unused_name(self.id(desk), desk.rules.templates) if is_new else self.text.name
 
     def proposal(self, desk: Desk) -> Proposal:
-        require_a_locale(desk.visit)
         old = next((rule for rule in desk.rules.rules if rule.id == self.editing), None)
         name, template = self.template_name(desk), self.text.template(desk.rules)
         self._require_the_basics(self.id(desk), has_text=bool(template))
@@ -131,7 +130,7 @@ class RuleForm:
             "digest": "Say for how long a digest collects messages, or empty its other fields.",
             "if_still_after": "Say when the first reminder is due, or empty the other reminder fields.",
         }
-        if notes := [Note(advice[key], "bad", ("rules", name, key)) for key in lacks if lacks[key]]:
+        if notes := [Note(advice[key], "bad", ("rules", name, key)) for key in lacks if lacks[key]] + self.text.notes:
             raise Misfilled(notes)
 
     def _keys(self, old: Rule | None) -> dict[str, Any]:

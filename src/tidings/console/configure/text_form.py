@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from babel import Locale, UnknownLocaleError
 from pydantic import ValidationError
 
-from tidings.console.configure.notes import Misfilled
+from tidings.console.configure.notes import Misfilled, Note
 from tidings.console.visit import Visit
 from tidings.model.channels import known_channels
 from tidings.model.names import checked_locale, closest_locale
@@ -21,11 +21,16 @@ _COMMON_LANGUAGES = "am ar bn de en es fa fr gu ha hi id kn ml mr ne or pa pt ru
 Key = tuple[str | None, str]
 
 
-def language_name(locale: str) -> str:
+def _known(locale: str) -> Locale | None:
     try:
-        return Locale.parse(locale, sep="-").get_display_name("en") or locale
+        return Locale.parse(locale, sep="-")
     except (UnknownLocaleError, ValueError):
-        return locale
+        return None
+
+
+def language_name(locale: str) -> str:
+    known = _known(locale)
+    return (known and known.get_display_name("en")) or locale
 
 
 def common_languages() -> list[tuple[str, str]]:
@@ -50,6 +55,8 @@ class TextForm:
     typed: dict[str, dict[Key, str]]
     # The locale whose tab is open.
     shown: str
+    # What was typed for a further language, if it names none.
+    misspelt: str = ""
 
     @classmethod
     def of(cls, rules: RulesDocument, name: str, shown: str = "") -> "TextForm":
@@ -74,11 +81,22 @@ class TextForm:
         if added := _locale(visit.field("new_locale")):
             typed.setdefault(added, {})
             shown = visit.field("show") or added
-        return cls(visit.field("template"), typed, shown if shown in typed else next(iter(typed)))
+        shown = shown if shown in typed else next(iter(typed))
+        return cls(visit.field("template"), typed, shown, "" if added else visit.field("new_locale"))
 
     @staticmethod
     def field(locale: str, channel: str | None, part: str) -> str:
         return ".".join(filter(None, ("text", locale, channel, part)))
+
+    @staticmethod
+    def direction(locale: str) -> str:
+        known = _known(locale)
+        return known.text_direction if known else "ltr"
+
+    @property
+    def notes(self) -> list[Note]:
+        advice = f"'{self.misspelt[:40]}' is not a language code. Write one such as hi or en-IN."
+        return [Note(advice, "bad", ())] if self.misspelt else []
 
     @property
     def languages(self) -> dict[str, str]:
@@ -106,11 +124,6 @@ class TextForm:
             return {locale: LocaleText.model_validate(text_of(parts)) for locale, parts in texts.items() if parts}
         except ValidationError as error:
             raise Misfilled.of(error, lambda path: f"The approved template id for {path[0]}") from None
-
-
-def require_a_locale(visit: Visit) -> None:
-    if (typed := visit.field("new_locale")) and not _locale(typed):
-        raise Misfilled.at(("new_locale",), f"'{typed[:40]}' is not a language code. Write one such as hi or en-IN.")
 
 
 def _locale(text: str) -> str | None:

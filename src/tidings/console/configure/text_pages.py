@@ -4,9 +4,10 @@ from fastapi import Response
 
 from tidings.console.configure.desk import Desk, Setback
 from tidings.console.configure.editor import Editor
+from tidings.console.configure.notes import Misfilled
 from tidings.console.configure.review import Change, Proposal
 from tidings.console.configure.specimen import Specimen
-from tidings.console.configure.text_form import TextForm, require_a_locale
+from tidings.console.configure.text_form import TextForm
 from tidings.console.guards import EditingRules, Reading, tenant_router
 from tidings.model.errors import InvalidInput, NotFound
 from tidings.model.names import checked_name
@@ -65,7 +66,8 @@ def remove_text(visit: EditingRules) -> Response:
 
 
 def _proposal(desk: Desk, form: TextForm) -> Proposal:
-    require_a_locale(desk.visit)
+    if form.notes:
+        raise Misfilled(form.notes)
     try:
         name = checked_name(form.name or desk.visit.field("name"))
     except ValueError as error:

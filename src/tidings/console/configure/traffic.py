@@ -15,11 +15,11 @@ from tidings.store import events, log
 from tidings.store.filters import Selection
 
 _LOOKED_AT = 200
-_REPLAY_DAYS = 30
-_DAY = 86_400_000
-_FIRST_TRY = 10
+_FIRST_TRIES = (2, 20)
+# Seconds. If the first try takes this long, its events reach so many people that no more are replayed.
+_TOO_SLOW = 0.5
 # The most events, and the seconds to aim for: on the way to a save, and when asked for more.
-_QUICK, _THOROUGH = (200, 0.1), (5000, 10.0)
+_QUICK, _THOROUGH = (200, 0.12), (5000, 10.0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,20 +58,26 @@ class Traffic:
 @dataclass(frozen=True, slots=True)
 class Replay:
     impact: Impact
-    days: int
-    # Whether the period may hold more events than were replayed.
+    # Whether more events are stored than were replayed.
     is_cut: bool
 
 
 def replay(runtime: Runtime, tenant: str, proposed: RulesDocument, *, thorough: bool) -> Replay:
     """An event may reach one person or thousands, so a few are timed to see how many fit."""
     most, seconds = _THOROUGH if thorough else _QUICK
-    since, started, limit = to_datetime(runtime.now() - _REPLAY_DAYS * _DAY), perf_counter(), _FIRST_TRY
-    result = impact(runtime, tenant, proposed, since=since, limit=limit)
-    fitting = min(most, int(limit * seconds / (perf_counter() - started)))
-    if fitting >= 2 * limit:
-        limit = fitting
-        result = impact(runtime, tenant, proposed, since=since, limit=limit)
+
+    def timed(limit: int) -> tuple[Impact, float]:
+        started = perf_counter()
+        return impact(runtime, tenant, proposed, since=to_datetime(0), limit=limit), perf_counter() - started
+
     with runtime.database.read() as connection:
-        held = log.reported_events(connection, Selection(tenant=tenant, since=since), limit + 1)
-    return Replay(result, _REPLAY_DAYS, len(held) > limit)
+        stored = len(log.reported_events(connection, Selection(tenant=tenant), most + 1))
+    few, limit = _FIRST_TRIES
+    result, setting_up = timed(few)
+    if stored <= few or setting_up > max(seconds, _TOO_SLOW):
+        return Replay(result, stored > few)
+    result, taken = timed(limit)
+    each = max(taken - setting_up, taken / 4) / (limit - few)
+    if stored > limit and (fitting := min(most, int((seconds - taken) / each))) > limit:
+        limit, (result, _) = fitting, timed(fitting)
+    return Replay(result, stored > limit)

@@ -40,11 +40,15 @@ function keepPreviewFresh(form, preview) {
 
 function switchLanguages(form, refresh) {
   const tabs = [...form.querySelectorAll("[role=tab]")];
-  const open = (chosen) => {
+  const show = (chosen) => {
     for (const tab of tabs) {
       tab.setAttribute("aria-selected", tab === chosen);
       document.getElementById(tab.getAttribute("aria-controls")).hidden = tab !== chosen;
     }
+  };
+  show(tabs.find((tab) => tab.value === form.elements.shown.value));
+  const open = (chosen) => {
+    show(chosen);
     form.elements.shown.value = chosen.value;
     chosen.focus();
     refresh();
@@ -109,7 +113,8 @@ function addRows(button) {
 }
 
 function askBeforeLosingEdits(form) {
-  let edited = false;
+  // A form that came back from the server holds what was typed and not saved.
+  let edited = form.dataset.editor === "POST";
   form.addEventListener("input", () => (edited = true));
   form.addEventListener("submit", ({ submitter }) => (edited &&= Boolean(submitter?.formTarget)));
   addEventListener("beforeunload", (event) => edited && event.preventDefault());
@@ -124,6 +129,16 @@ for (const form of document.querySelectorAll("form[data-editor]")) {
     insertPlaceholders(form);
     offerWordsForChannels(form);
   }
+}
+
+// A second press of Save would meet the first one's revision, and be answered with a conflict.
+for (const button of document.querySelectorAll("button[value=save]")) {
+  button.form.addEventListener("submit", (event) => {
+    if (event.submitter !== button) return;
+    if (button.ariaBusy) event.preventDefault();
+    button.ariaBusy = "true";
+    button.textContent = "Saving…";
+  });
 }
 
 // On a narrow screen, start where the workflow does.
