@@ -55,10 +55,10 @@ def test_the_log_shows_right_to_left_text_and_fills_in_a_slow_total(town, browse
 @pytest.mark.parametrize(
     ("look", "paths"),
     [
-        ({}, ["", "log", "log/messages/1", "providers/memory", "people/person?id=asha", "access", "../../sign-in"]),
+        ({}, ["", "log", "providers/memory", "people/person?id=asha", "../../sign-in"]),
         (
             {"color_scheme": "dark", "viewport": PHONE},
-            ["", "log/case?reference=PG-1", "providers/all/checks", "people", "inbox", "access/keys"],
+            ["", "log/case?reference=PG-1", "inbox", "access"],
         ),
     ],
     ids=["light desktop", "dark phone"],

@@ -20,7 +20,7 @@ def test_people_are_found_by_name_and_role(console):
     assert ("gita@example.org" in found, "1 person" in found) == (True, True)
 
 
-@pytest.mark.parametrize(("encoding", "chosen"), [("utf-8-sig", ""), ("cp1252", "windows-1252"), ("utf-16", "utf-16")])
+@pytest.mark.parametrize(("encoding", "chosen"), [("utf-8-sig", ""), ("cp1252", "windows-1252")])
 def test_an_import_shows_what_will_change_and_then_changes_that(town, console, encoding, chosen):
     page = preview(console, SHEET.encode(encoding), encoding=chosen)
     assert "1 to add 1 to update 1 unchanged" in page

@@ -5,7 +5,8 @@ from html.parser import HTMLParser
 
 from fastapi.testclient import TestClient
 
-from tidings.console.visit import SESSION_COOKIE
+from tidings.api.app import prefix_of
+from tidings.console.visit import CONSOLE, SESSION_COOKIE
 from tidings.pipeline import accounts, sign_in
 from tidings.server import create_app
 from tidings.store import accounts as stored
@@ -91,7 +92,7 @@ class Console:
         self.app = app or create_app(runtime)
         self.http = TestClient(self.app, base_url=runtime.settings.public_url or "http://testserver")
         self.http.base_url = self.http.base_url.copy_with(path="/")
-        self.prefix = TestClient(self.app).get("/", follow_redirects=False).headers["location"].removesuffix("/")
+        self.prefix = prefix_of(runtime) + CONSOLE
         if role:
             token = session_for(runtime, role, tenant, **user)
             host = self.http.base_url.host
