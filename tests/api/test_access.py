@@ -183,3 +183,13 @@ def test_every_change_by_hand_is_audited_under_its_key(town):
     ]
     assert trail.json()["total"] == 7
     assert "ravi@" not in trail.text
+
+
+def test_the_audit_trail_tells_apart_keys_of_one_name(open_sqlite_town):
+    town = open_sqlite_town()
+    api = client(town.runtime, "admin", "pb.moga")
+    for tenant in ("pb", "pb.moga"):
+        key = access.create_key(town.runtime, tenant, "portal", access.Role.EDITOR, "test")
+        api.put("/v1/people/p?tenant=pb.moga", json={"name": tenant}, headers={"Authorization": f"Bearer {key}"})
+    actors = [entry["actor"] for entry in api.get("/v1/audit").json()["items"] if entry["action"] == "people.save"]
+    assert actors == ["key:pb.moga/portal", "key:pb/portal"]

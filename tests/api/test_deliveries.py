@@ -123,3 +123,36 @@ def test_an_unknown_outcome_is_left_alone_by_a_plain_retry_and_can_be_settled(op
     assert "\ntidings_deliveries_unknown 1.0\n" in api.get("/metrics").text
     assert api.post("/v1/deliveries/1/settle").json()["status"] == "sent"
     assert api.post("/v1/deliveries/1/settle").status_code == 409
+
+
+@pytest.mark.parametrize(
+    ("path", "where"),
+    [
+        ("/v1/deliveries?channel=sms&channel=email", "channel"),
+        ("/v1/deliveries?channel=smss", "channel"),
+        ("/v1/deliveries?tenant=default.a&tenant=default.b", "tenant"),
+        ("/v1/status?tennant=default.a", "tennant"),
+        ("/v1/rules?efective=true", "efective"),
+        ("/v1/events/e-1?sorce=portal", "sorce"),
+        ("/v1/people?asha@example.org=1", "***"),
+    ],
+)
+def test_a_question_is_refused_rather_than_answered_in_part(api, path, where):
+    reply = api.get(path)
+    assert (reply.status_code, [fault["where"] for fault in reply.json()["errors"]]) == (422, [where])
+
+
+def test_a_change_is_refused_if_it_would_overlook_a_body(town, api):
+    town.emit()
+    [queued] = town.log(channel="sms")
+    paths = [f"/v1/deliveries/{queued.id}/{change}" for change in ("retry", "cancel", "settle")]
+    assert [api.post(path, json={"dry_run": True}).status_code for path in paths] == [422] * 3
+    assert api.request("DELETE", "/v1/people/asha", json={"dry_run": True}).status_code == 422
+    assert client(town.runtime).post(paths[1], json={"dry_run": True}).status_code == 401
+    assert api.post(paths[1], json={}).json()["status"] == "cancelled"
+
+
+def test_an_id_finds_the_tenants_own_event_before_a_childs(town, api):
+    api.post("/v1/events", json=[event(id="same", source="portal"), event(id="same", tenant="default.east")])
+    assert api.get("/v1/events/same").json()["tenant"] == "default"
+    assert api.get("/v1/events/same?tenant=default.east").json()["tenant"] == "default.east"

@@ -1,14 +1,19 @@
 import base64
 import json
+import threading
 import zlib
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 
 import pytest
 from fastapi.testclient import TestClient
+from sqlalchemy.event import listen
 
 from tests.support.api import bearer, client, over_http, served
-from tests.support.town import rule
+from tests.support.town import event, rule
+from tests.support.waiting import eventually
 from tidings.api.live import MOST_STREAMS_EACH
+from tidings.pipeline import inbox
 
 OWN = rule("own", channels=["inapp", "sms"], when={"action": "APPLY"})
 SHARED = rule("pool", ["inapp"], {"role": "CLERK", "scope": "{{ ward }}"}, shared=True, when={"action": "FLOOD"})
@@ -179,3 +184,43 @@ def test_one_person_cannot_hold_streams_without_end(town):
             assert held.enter_context(http.stream("GET", path)).status_code == 200
         assert http.get("/v1/status", headers=bearer(town.runtime)).status_code == 200
         assert http.get(path).status_code == 429
+
+
+def test_streams_that_are_opened_at_the_same_moment_are_all_counted(town, monkeypatch):
+    asked, all_asked, page = MOST_STREAMS_EACH + 1, threading.Event(), inbox.page
+    monkeypatch.setattr(inbox, "page", lambda *given, **more: all_asked.wait(30) and page(*given, **more))
+    with served(town.runtime) as url, over_http(url) as http, ThreadPoolExecutor(asked) as threads:
+        request = http.build_request("GET", f"/v1/inbox/stream?token={token(town, 'asha')}")
+        replies = [threads.submit(http.send, request, stream=True) for _ in range(asked)]
+        wait(replies, return_when=FIRST_COMPLETED)
+        all_asked.set()
+        assert sorted(reply.result().status_code for reply in replies) == [200] * MOST_STREAMS_EACH + [429]
+
+        for reply in replies:
+            reply.result().close()
+        eventually(lambda: http.send(request, stream=True).status_code == 200)
+
+
+def test_naming_notices_to_the_route_that_marks_all_marks_none(town):
+    town.emit()
+    asha = inbox_of(town, "asha")
+    assert asha.post("/v1/inbox/read", json={"ids": [99]}).status_code == 422
+    assert asha.get("/v1/inbox/unread").json() == {"unread": 1}
+
+
+def test_an_inbox_costs_no_more_as_other_scopes_get_shared_notices(town):
+    reader, steps = inbox.reader_of(town.runtime, "default", "c7"), []
+
+    def count_steps(connection, *_):
+        connection.set_progress_handler(lambda: steps.append(1), 10)
+
+    def cost_after(floods):
+        town.app.emit([event("FLOOD", data={"ward": ward}) for ward in floods])
+        steps.clear()
+        assert inbox.page(town.runtime, reader).total == 1
+        return len(steps)
+
+    listen(town.runtime.database.engine, "checkout", count_steps)
+    before = cost_after(["7", "8:north"])
+    assert 0 < cost_after(["8:north"] * 300) < 2 * before
+    assert len(bodies(inbox_of(town, "visitor", roles=["CLERK:8:north"]))) == 50

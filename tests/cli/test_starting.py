@@ -97,3 +97,26 @@ def test_a_mistake_in_the_settings_is_named_with_its_line(tidings):
     assert refused.code == 1
     assert "tidings.yaml:2" in refused.stderr
     assert "Did you mean 'providers'" in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "code"),
+    [
+        *((command, 0) for command in ("log --json", "export", "deliver", "retry", "cancel PG-1", "status")),
+        *((command, 0) for command in ("people list", "keys list", "users list", "providers list")),
+        *((command, 1) for command in ("why PG-1", "pull", "keys revoke portal", "people forget asha")),
+    ],
+)
+def test_a_command_with_nothing_to_store_makes_no_store_in_the_wrong_folder(tidings, tmp_path, command, code):
+    ran = tidings(*command.split())
+    assert (ran.code, list(tmp_path.iterdir())) == (code, [])
+    assert "There is no store at" in ran.stderr and "no store" not in ran.stdout
+
+
+def test_a_dry_run_makes_no_store_and_a_real_one_does(tidings, tmp_path):
+    tidings("init").ok()
+    for command in (("apply", "rules.yaml"), ("people", "import", "people.csv")):
+        tidings(*command, "--dry-run").ok()
+    assert not (tmp_path / "data").exists()
+    tidings("apply", "rules.yaml").ok()
+    assert "no store" not in tidings("pull").ok().stderr

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from tidings.api.context import JsonBody, Operating, Reading, TheRuntime, checked
+from tidings.api.context import JsonBody, Operating, TheRuntime, checked
 from tidings.api.openapi import takes
-from tidings.api.queries import Page, Paging, RowId, RowIdInPath
+from tidings.api.queries import Asking, NoBody, Page, Paging, RowId, RowIdInPath
+from tidings.model.channels import known_channels
 from tidings.model.deliveries import Status
-from tidings.model.errors import Conflict, InvalidInput, NotFound
+from tidings.model.errors import Conflict, InvalidInput, NotFound, did_you_mean
 from tidings.model.names import Name
 from tidings.model.reasons import Reason
 from tidings.model.records import AttemptRecord, Delivery
@@ -22,7 +23,7 @@ from tidings.pipeline.access import Caller
 from tidings.pipeline.by_hand import RetryReport
 from tidings.pipeline.replan import replan as plan_again
 from tidings.pipeline.runtime import Runtime
-from tidings.store import log
+from tidings.store import log, traffic
 from tidings.store.filters import Selection
 
 router = APIRouter(tags=["deliveries"])
@@ -39,13 +40,20 @@ def _with_its_plus(given: Any) -> Any:
     return re.sub(r"(?<=:\d\d) (?=\d\d:?\d\d$)", "+", given) if isinstance(given, str) else given
 
 
+def _known_channel(name: str) -> str:
+    if name.lower() not in known_channels():
+        advice = did_you_mean(name, known_channels()) or f" Choose from {', '.join(known_channels())}."
+        raise ValueError(f"is not a channel.{advice}")
+    return name
+
+
 class Filters(StrictModel):
     reference: Name | None = None
     reference_prefix: Name | None = None
     event: Name | None = Field(None, description="An event's id.")
     source: Name | None = None
     person: Name | None = None
-    channel: Name | None = None
+    channel: Annotated[Name, AfterValidator(_known_channel)] | None = None
     provider: Name | None = None
     status: Annotated[list[Status], BeforeValidator(_listed)] = Field([], description="Any of these.")
     reason: Reason | None = None
@@ -89,12 +97,12 @@ class Cancelled:
 
 
 @router.get("/v1/deliveries")
-def list_deliveries(caller: Reading, runtime: TheRuntime, query: Annotated[LogQuery, Query()]) -> Page[Delivery]:
+def list_deliveries(caller: Asking, runtime: TheRuntime, query: Annotated[LogQuery, Query()]) -> Page[Delivery]:
     """Deliveries of the tenant and its children, newest first."""
     chosen = query.selection(caller)
     with runtime.database.read() as connection:
         items = log.newest(connection, chosen, limit=query.limit, offset=query.offset)
-        return Page(items, log.count(connection, chosen), query.limit, query.offset)
+        return Page(items, traffic.total(connection, chosen), query.limit, query.offset)
 
 
 @router.post("/v1/deliveries/retry", openapi_extra=takes(RetryRequest))
@@ -116,7 +124,7 @@ def cancel_deliveries(caller: Operating, runtime: TheRuntime, body: JsonBody) ->
 
 
 @router.get("/v1/deliveries/{id}")
-def get_delivery(id: RowIdInPath, caller: Reading, runtime: TheRuntime) -> DeliveryDetail:
+def get_delivery(id: RowIdInPath, caller: Asking, runtime: TheRuntime) -> DeliveryDetail:
     """One delivery, with its text and its attempts."""
     delivery = _find(runtime, caller, id)
     with runtime.database.read() as connection:
@@ -132,7 +140,9 @@ def get_delivery(id: RowIdInPath, caller: Reading, runtime: TheRuntime) -> Deliv
 
 
 @router.post("/v1/deliveries/{id}/retry")
-def retry_delivery(id: RowIdInPath, caller: Operating, runtime: TheRuntime, replan: bool = False) -> Delivery:
+def retry_delivery(
+    id: RowIdInPath, caller: Operating, runtime: TheRuntime, _: NoBody, replan: bool = False
+) -> Delivery:
     """Queue one again, under its old key."""
     report = (plan_again if replan else by_hand.retry)(runtime, _only(runtime, caller, id), caller.actor)
     delivery = _find(runtime, caller, id)
@@ -143,14 +153,14 @@ def retry_delivery(id: RowIdInPath, caller: Operating, runtime: TheRuntime, repl
 
 
 @router.post("/v1/deliveries/{id}/cancel")
-def cancel_delivery(id: RowIdInPath, caller: Operating, runtime: TheRuntime) -> Delivery:
+def cancel_delivery(id: RowIdInPath, caller: Operating, runtime: TheRuntime, _: NoBody) -> Delivery:
     """Cancel one that is queued."""
     count = by_hand.cancel(runtime, _only(runtime, caller, id), caller.actor)
     return _changed(_find(runtime, caller, id), count, "cancelled")
 
 
 @router.post("/v1/deliveries/{id}/settle")
-def settle_delivery(id: RowIdInPath, caller: Operating, runtime: TheRuntime) -> Delivery:
+def settle_delivery(id: RowIdInPath, caller: Operating, runtime: TheRuntime, _: NoBody) -> Delivery:
     """Record that one whose outcome is unknown was sent. If it was not, retry it."""
     count = by_hand.mark_sent(runtime, _only(runtime, caller, id), caller.actor)
     return _changed(_find(runtime, caller, id), count, "settled")

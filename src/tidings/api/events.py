@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from fastapi import APIRouter
 
-from tidings.api.context import Reading, TheRuntime
-from tidings.api.queries import LONGEST_PAGE
+from tidings.api.context import TheRuntime
+from tidings.api.queries import LONGEST_PAGE, Asking
 from tidings.model.errors import Conflict, NotFound
 from tidings.model.names import Name, OptionalName
 from tidings.model.records import EventStory
@@ -27,12 +27,13 @@ class Case:
 
 
 @router.get("/v1/events/{id:path}")
-def get_event(id: Name, caller: Reading, runtime: TheRuntime, source: OptionalName = None) -> EventStory:
+def get_event(id: Name, caller: Asking, runtime: TheRuntime, source: OptionalName = None) -> EventStory:
     """An event with its first 500 deliveries. `source` and `tenant` are needed only if the id alone is ambiguous."""
     exact = Selection(tenant=caller.tenant, event=id, source=source or "")
     with runtime.database.read() as connection:
         found = log.stories(connection, exact, deliveries_each=LONGEST_PAGE)
-        if not found and source is None:
+        # A child's event must not stand in for the tenant's own, whichever of them has a source.
+        if source is None and not any(story.tenant == caller.tenant for story in found):
             found = log.stories(connection, replace(exact, source=None), limit=10, deliveries_each=LONGEST_PAGE)
     own = [story for story in found if story.tenant == caller.tenant] or found
     if not own:
@@ -44,7 +45,7 @@ def get_event(id: Name, caller: Reading, runtime: TheRuntime, source: OptionalNa
 
 
 @router.get("/v1/cases/{reference:path}")
-def get_case(reference: Name, caller: Reading, runtime: TheRuntime) -> Case:
+def get_case(reference: Name, caller: Asking, runtime: TheRuntime) -> Case:
     """The story of a case, as `tidings why` tells it: its last 200 events in order, each with up to 100 deliveries."""
     chosen = Selection(tenant=caller.tenant, reference=reference)
     with runtime.database.read() as connection:

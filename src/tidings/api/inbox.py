@@ -13,9 +13,9 @@ from pydantic import AfterValidator, Field
 from pydantic_core import to_json
 
 from tidings.api.context import Guard, JsonBody, Sending, TheRuntime, bearer_of, checked, unauthorized
-from tidings.api.live import LiveInboxes
+from tidings.api.live import LiveInboxes, Watch
 from tidings.api.openapi import INBOX_TOKEN, takes
-from tidings.api.queries import Paging, RowIdInPath
+from tidings.api.queries import NoBody, Paging, RowIdInPath
 from tidings.model.errors import Unavailable
 from tidings.model.names import Name, Tenant
 from tidings.model.people import Holding
@@ -103,7 +103,7 @@ def count_unread(reader: TheReader, runtime: TheRuntime) -> Unread:
 
 
 @router.post(f"{PATH}/read")
-def mark_all_read(reader: TheReader, runtime: TheRuntime) -> Unread:
+def mark_all_read(reader: TheReader, runtime: TheRuntime, _: NoBody) -> Unread:
     """Mark all of the person's own notices read. Shared ones stay open."""
     inbox.mark_all_read(runtime, reader)
     return Unread(inbox.unread_count(runtime, reader))
@@ -121,47 +121,53 @@ def acknowledge(id: RowIdInPath, reader: TheReader, runtime: TheRuntime) -> Noti
     return inbox.acknowledge(runtime, reader, id)
 
 
+async def _watch(
+    request: Request, reader: Annotated[Reader, Depends(_HoldsToken(also_in_query=True))]
+) -> AsyncIterator[Watch]:
+    """Held from before the first query until the reply ends, so that streams opened at once are all counted."""
+    live: LiveInboxes = request.app.state.live
+    with live.watching(reader) as watch:
+        yield watch
+
+
 @router.get(f"{PATH}/stream", response_class=StreamingResponse, responses={200: {"content": {"text/event-stream": {}}}})
 async def stream_changes(
     request: Request,
-    reader: Annotated[Reader, Depends(_HoldsToken(also_in_query=True))],
+    watch: Annotated[Watch, Depends(_watch)],
     runtime: TheRuntime,
     token: Annotated[str, Query(description="For EventSource, which can set no header.")] = "",
     last_event_id: Annotated[str, Header(description="Notices that came after this one are sent first.")] = "",
 ) -> StreamingResponse:
     """Server-sent events: `unread` at once and on change, `notice`, `read`, and `expired` when the token runs out."""
-    live: LiveInboxes = request.app.state.live
-    live.require_room(reader)
-    first = await asyncio.to_thread(inbox.page, runtime, reader, limit=_WINDOW)
-    events = _stream(runtime, live, reader, bearer_of(request) or token, first, last_event_id)
+    first = await asyncio.to_thread(inbox.page, runtime, watch.reader, limit=_WINDOW)
+    events = _stream(runtime, request.app.state.live, watch, bearer_of(request) or token, first, last_event_id)
     # Without this header, nginx holds the stream back in its buffer.
     return StreamingResponse(events, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
 
 
 async def _stream(
-    runtime: Runtime, live: LiveInboxes, reader: Reader, token: str, shown: InboxPage, last_id: str
+    runtime: Runtime, live: LiveInboxes, watch: Watch, token: str, shown: InboxPage, last_id: str
 ) -> AsyncIterator[str]:
-    with live.watching(reader) as watch:
-        yield "retry: 2000\n\n" + "".join(_opening(shown, last_id))
-        while not live.closed:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(watch.changed.wait(), _HEARTBEAT_SECONDS)
-            if inbox.reader_with(runtime, token) is None:
-                yield _event("expired", {})
-                return
-            if not watch.changed.is_set():
-                yield ": still here\n\n"
-                continue
-            watch.changed.clear()
-            try:
-                now = await asyncio.to_thread(inbox.page, runtime, reader, limit=_WINDOW)
-            except Unavailable:
-                # The next look that succeeds finds a difference, and wakes this stream again.
-                watch.state = None
-                continue
-            if news := "".join(_differences(shown, now)):
-                yield news
-            shown = now
+    yield "retry: 2000\n\n" + "".join(_opening(shown, last_id))
+    while not live.closed:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(watch.changed.wait(), _HEARTBEAT_SECONDS)
+        if inbox.reader_with(runtime, token) is None:
+            yield _event("expired", {})
+            return
+        if not watch.changed.is_set():
+            yield ": still here\n\n"
+            continue
+        watch.changed.clear()
+        try:
+            now = await asyncio.to_thread(inbox.page, runtime, watch.reader, limit=_WINDOW)
+        except Unavailable:
+            # The next look that succeeds finds a difference, and wakes this stream again.
+            watch.state = None
+            continue
+        if news := "".join(_differences(shown, now)):
+            yield news
+        shown = now
 
 
 def _opening(page: InboxPage, last_id: str) -> Iterator[str]:

@@ -53,12 +53,10 @@ class LiveInboxes:
         for watch in self._watches:
             watch.changed.set()
 
-    def require_room(self, reader: Reader) -> None:
-        if self._open[reader] >= MOST_STREAMS_EACH or len(self._watches) >= _MOST_STREAMS:
-            raise Refusal(429, "too many live inboxes are open; close one, or poll", headers={"Retry-After": "30"})
-
     @contextmanager
     def watching(self, reader: Reader) -> Iterator[Watch]:
+        if self._open[reader] >= MOST_STREAMS_EACH or len(self._watches) >= _MOST_STREAMS:
+            raise Refusal(429, "too many live inboxes are open; close one, or poll", headers={"Retry-After": "30"})
         watch = Watch(reader)
         self._watches.add(watch)
         self._open[reader] += 1

@@ -11,9 +11,9 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from tidings.api.context import OPEN, Administering, Reading, TheRuntime
+from tidings.api.context import OPEN, Administering, TheRuntime
 from tidings.api.counters import Counters
-from tidings.api.queries import Page, Paging
+from tidings.api.queries import Asking, Page, Paging
 from tidings.model.time import to_datetime
 from tidings.pipeline import status
 from tidings.pipeline.access import Caller
@@ -76,13 +76,13 @@ def readiness(request: Request, runtime: TheRuntime) -> Health:
 
 
 @router.get("/v1/status")
-def get_status(caller: Reading, runtime: TheRuntime) -> StatusReport:
+def get_status(caller: Asking, runtime: TheRuntime) -> StatusReport:
     """What waits, what failed and what to do about it, as `tidings status` says."""
     return status.report(runtime, caller.tenant)
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def metrics(request: Request, caller: Reading, runtime: TheRuntime) -> Response:
+def metrics(request: Request, caller: Asking, runtime: TheRuntime) -> Response:
     """The tenant's figures, for Prometheus."""
     figures = _Figures(caller, status.report(runtime, caller.tenant), request.app.state.counters)
     return Response(generate_latest(figures), media_type="text/plain; version=0.0.4")

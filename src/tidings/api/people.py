@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Query, Response
 
 from tidings.api.context import Administering, EditingPeople, JsonBody, Needs, TheRuntime, checked
 from tidings.api.openapi import takes
-from tidings.api.queries import Page, Paging
+from tidings.api.queries import NoBody, Page, Paging
 from tidings.formats.people_file import normalized
 from tidings.model.errors import InvalidInput, NotFound
 from tidings.model.names import Name
@@ -81,7 +81,7 @@ def change_person(id: Name, caller: EditingPeople, runtime: TheRuntime, body: Js
 
 
 @router.delete(_ONE)
-def forget_person(id: Name, caller: Administering, runtime: TheRuntime) -> ForgetReport:
+def forget_person(id: Name, caller: Administering, runtime: TheRuntime, _: NoBody) -> ForgetReport:
     """Erase a person, their messages and every mention of them. Their opt-outs stay."""
     report = forget(runtime, caller.tenant, id, caller.actor)
     if not report.found and not report.warnings:

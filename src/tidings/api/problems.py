@@ -108,7 +108,7 @@ def refusal_of(error: Exception) -> Refusal:
 
 def _of_parameter(error: Mapping[str, Any]) -> Problem:
     said = error["msg"].removeprefix("Value error, ").replace("Input should be", "must be")
-    return Problem(mask(said), dotted(error["loc"][1:]))
+    return Problem(mask(said), mask(dotted(error["loc"][1:])))
 
 
 def _fault(problem: Problem) -> Fault:

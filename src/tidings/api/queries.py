@@ -1,12 +1,16 @@
-"""Query parameters that several routes share."""
+"""Parameters that several routes share, and refusing those that a route would overlook."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar, get_origin
 
-from fastapi import Path
-from pydantic import AfterValidator, ConfigDict, Field, model_validator
+from fastapi import Depends, Path, Request
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from tidings.api.context import Reading, read_body
+from tidings.model.errors import InvalidInput, did_you_mean
+from tidings.model.privacy import mask
 from tidings.model.strict import StrictModel
+from tidings.pipeline.access import Caller
 
 ItemT = TypeVar("ItemT")
 
@@ -16,6 +20,35 @@ _FURTHEST_OFFSET = 2**31 - 1
 
 RowId = Annotated[int, Field(ge=0, le=_LARGEST_NUMBER)]
 RowIdInPath = Annotated[int, Path(ge=0, le=_LARGEST_NUMBER)]
+
+
+async def _asking(request: Request, caller: Reading) -> Caller:
+    """A reply that overlooked `?tennant=`, or one of two channels, would answer another question than was asked."""
+    takes_many = {"tenant": False}
+    for parameter in request.scope["route"].dependant.query_params:
+        kind = parameter.field_info.annotation
+        is_model = isinstance(kind, type) and issubclass(kind, BaseModel)
+        fields = kind.model_fields if is_model else {parameter.alias: parameter.field_info}
+        takes_many |= {name: get_origin(field.annotation) is list for name, field in fields.items()}
+    for name in request.query_params:
+        if name not in takes_many:
+            advice = did_you_mean(name, takes_many) or f" It takes only: {', '.join(takes_many)}."
+            raise InvalidInput(f"is not a query parameter of this route.{advice}", mask(name[:80]))
+        if not takes_many[name] and len(set(request.query_params.getlist(name))) > 1:
+            raise InvalidInput("takes one value, and was given several", name)
+    return caller
+
+
+async def _no_body(request: Request) -> None:
+    """A change that overlooked `{"dry_run": true}` or `{"ids": [7]}` would do more than was meant."""
+    if b"".join((await read_body(request)).split()) not in (b"", b"{}", b"null"):
+        raise InvalidInput("this route takes no body, so nothing was changed; /docs lists what it takes")
+
+
+# `Reading`, for a route that has a query or none.
+Asking = Annotated[Caller, Depends(_asking)]
+# As a parameter, put it after the caller: then nothing is read from a stranger.
+NoBody = Annotated[None, Depends(_no_body)]
 
 
 class Parameters(StrictModel):

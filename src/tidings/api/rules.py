@@ -14,7 +14,7 @@ from tidings.api.context import EditingRules, Reading, TheRuntime, checked, read
 from tidings.api.intake import event_of
 from tidings.api.openapi import request_body, schema_of, takes
 from tidings.api.problems import Refusal
-from tidings.api.queries import LONGEST_PAGE, Page, Paging, RowIdInPath
+from tidings.api.queries import LONGEST_PAGE, Asking, Page, Paging, RowIdInPath
 from tidings.applying import yaml_of
 from tidings.digit.saving import save_rules
 from tidings.formats.documents import dump_yaml
@@ -99,7 +99,7 @@ RulesText = Annotated[str, Depends(_text)]
 
 
 @router.get("/v1/rules", responses=_GIVES_RULES)
-def get_rules(request: Request, caller: Reading, runtime: TheRuntime, effective: bool = False) -> Response:
+def get_rules(request: Request, caller: Asking, runtime: TheRuntime, effective: bool = False) -> Response:
     """The tenant's own rules or, with `effective`, those its events meet. YAML if `Accept` asks for it."""
     now = rules.standing(runtime, caller.tenant)
     if effective and now.effective:
@@ -160,7 +160,7 @@ def preview_event(caller: Reading, runtime: TheRuntime, body: Annotated[Any, Dep
 
 
 @router.get("/v1/rules/history")
-def list_revisions(caller: Reading, runtime: TheRuntime, query: Annotated[Paging, Query()]) -> Page[RevisionEntry]:
+def list_revisions(caller: Asking, runtime: TheRuntime, query: Annotated[Paging, Query()]) -> Page[RevisionEntry]:
     """The tenant's revisions, newest first."""
     total = rules.standing(runtime, caller.tenant).number
     with runtime.database.read() as connection:
@@ -171,7 +171,7 @@ def list_revisions(caller: Reading, runtime: TheRuntime, query: Annotated[Paging
 
 
 @router.get("/v1/rules/history/{revision}", responses=_GIVES_RULES)
-def get_revision(revision: RowIdInPath, request: Request, caller: Reading, runtime: TheRuntime) -> Response:
+def get_revision(revision: RowIdInPath, request: Request, caller: Asking, runtime: TheRuntime) -> Response:
     """One revision's rules. To roll back, put them."""
     newest = rules.standing(runtime, caller.tenant).number
     with runtime.database.read() as connection:

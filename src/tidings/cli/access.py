@@ -53,7 +53,7 @@ def list_(
     """List keys by name, revoked ones included."""
     from tidings.pipeline import access
 
-    with opened() as runtime:
+    with opened(create=False) as runtime:
         keys = access.list_keys(runtime, tenant)
     if json:
         for key in keys:
@@ -71,7 +71,7 @@ def revoke(name: Name, tenant: Tenant = "default", json: Json = False) -> None:
     """End a key. Running services refuse it within two seconds."""
     from tidings.pipeline import access
 
-    with opened() as runtime:
+    with opened(create=False) as runtime:
         access.revoke_key(runtime, tenant, name, actor())
     if json:
         print_json({"revoked": name, "tenant": tenant})

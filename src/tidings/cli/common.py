@@ -3,15 +3,18 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from tidings.cli.output import note
+
 if TYPE_CHECKING:
     from tidings.pipeline.runtime import Runtime
+    from tidings.settings.schema import Settings
 
 T = TypeVar("T")
 
@@ -78,12 +81,34 @@ def actor() -> str:
 
 
 @contextmanager
-def opened(log_level: str = "error") -> Iterator["Runtime"]:
-    """The store and providers that the settings of the working folder name."""
+def opened(log_level: str = "error", *, create: bool = True) -> Iterator["Runtime"]:
+    """The store and providers that the settings of the working folder name.
+
+    Without `create`, a missing SQLite file is taken as an empty store and is not made: the folder is likely wrong.
+    """
+    from tempfile import TemporaryDirectory
+
+    from pydantic import SecretStr
+
     from tidings import logs
     from tidings.app import open_runtime
     from tidings.settings.loading import load_settings
 
     logs.configure(log_level)
-    with closing(open_runtime(load_settings(None, Path()), Path())) as runtime:
-        yield runtime
+    settings = load_settings(None, Path())
+    with ExitStack() as stack:
+        if not create and (missing := _missing_store(settings)):
+            note(f"There is no store at {missing}. If you expected one, change folder or set TIDINGS_CONFIG.")
+            stand_in = Path(stack.enter_context(TemporaryDirectory()), "empty.db")
+            settings = settings.model_copy(update={"database": SecretStr(f"sqlite:///{stand_in}")})
+        yield stack.enter_context(closing(open_runtime(settings, Path())))
+
+
+def _missing_store(settings: "Settings") -> Path | None:
+    """The SQLite file that the settings name, if it does not exist."""
+    named = re.fullmatch(r"sqlite:///([^:?%][^?%]*)", settings.database.get_secret_value())
+    # Any other fault, such as a folder that may not be read, is for the store to report.
+    with suppress(OSError):
+        if named and not Path(named[1]).exists():
+            return Path(named[1]).absolute()
+    return None

@@ -45,7 +45,7 @@ def log(
     if events and (text or selection.names_deliveries):
         raise typer.BadParameter("--events goes with --reference, --event, --reason, --since and --until alone")
     most = limit or (None if as_json else _A_SCREENFUL)
-    with opened() as runtime:
+    with opened(create=False) as runtime:
         if events:
             shown = _list_events(runtime, selection, most, as_json)
         else:
@@ -70,7 +70,7 @@ def why(
     within = Selection(tenant=scope_of(tenant, all_tenants), person=person)
     # A spreadsheet's batch is one reference, with an event for each row.
     most = None if as_json or person else _LONGEST_STORY
-    with opened() as runtime:
+    with opened(create=False) as runtime:
         with runtime.database.read() as connection:
             told = stories(connection, replace(within, reference=reference), limit=most)
             told = told or stories(connection, replace(within, event=reference))
@@ -91,7 +91,7 @@ def export(selection: "Selection", output: Output = None) -> None:
     from tidings.pipeline.export import export as write_csv
     from tidings.store.log import count
 
-    with opened() as runtime:
+    with opened(create=False) as runtime:
         with runtime.database.read() as connection:
             total = count(connection, selection)
         # Without a byte order mark, Excel garbles most scripts.

@@ -39,7 +39,7 @@ def impact(
     from tidings.rulefiles import load_rules
 
     since = since or past_moment("7d")
-    with opened() as runtime, progress("Replaying") as bar:
+    with opened(create=False) as runtime, progress("Replaying") as bar:
         now = standing(runtime, tenant)
         proposed = load_rules(
             files, tenant=tenant, current=now.effective, parent=now.parent, storing=True, encoding=encoding or UTF_8

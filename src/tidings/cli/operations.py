@@ -33,7 +33,7 @@ def status(
     from tidings.pipeline import certify
     from tidings.pipeline.status import report
 
-    with opened() as runtime:
+    with opened(create=False) as runtime:
         found, channels = report(runtime, tenant), certify.certify_in_use(runtime, tenant)
     found.warnings.extend(one.warning for one in channels if one.warning)
     if as_json:
@@ -54,7 +54,7 @@ def forget(
     """Erase a person's contact details and messages for good. Their opt-outs and the log's rows stay."""
     from tidings.pipeline import forget as forgetting
 
-    with opened() as runtime:
+    with opened(create=False) as runtime:
         report = forgetting.forget(runtime, tenant, person, actor())
     for warning in report.warnings:
         warn(warning)

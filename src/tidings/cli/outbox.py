@@ -40,7 +40,7 @@ def deliver(
     from tidings.pipeline import looping
     from tidings.pipeline.dispatcher import Pass
 
-    with opened() as runtime:
+    with opened(create=False) as runtime:
         if dry_run:
             _list_due(runtime, channel, limit, tenant, as_json)
             return
@@ -85,7 +85,7 @@ def retry(
             raise typer.BadParameter("give --replan or --mark-sent, not both")
         _mark_sent(selection, dry_run, as_json)
         return
-    with opened() as runtime:
+    with opened(create=False) as runtime:
         with progress("Planning" if replan else "Queueing"):
             report = (plan_again if replan else by_hand.retry)(runtime, selection, actor(), dry_run=dry_run)
         if as_json:
@@ -108,7 +108,7 @@ def cancel(
     selection = _of_case(selection, case)
     if not everything and not _is_narrowed(selection):
         raise typer.BadParameter("name a case or a filter, or give --all")
-    with opened() as runtime:
+    with opened(create=False) as runtime:
         cancelled = by_hand.cancel(runtime, selection, actor())
         if as_json:
             print_json({"cancelled": cancelled})
@@ -161,7 +161,7 @@ def _mark_sent(selection: "Selection", dry_run: bool, as_json: bool) -> None:
         raise typer.BadParameter("only a message whose status is unknown can be marked as sent")
     if not _is_narrowed(selection):
         raise typer.BadParameter("say which arrived: --id, a case, or --status unknown for all")
-    with opened() as runtime:
+    with opened(create=False) as runtime:
         if dry_run:
             with runtime.database.read() as connection:
                 marked = log.count(connection, replace(selection, statuses=[Status.UNKNOWN]))

@@ -35,7 +35,7 @@ def import_(
     from tidings.formats.people_file import read_people
     from tidings.pipeline.people import region_of, save_people
 
-    with opened() as runtime:
+    with opened(create=not dry_run) as runtime:
         with progress("Reading"):
             read = read_people(file, tenant=tenant, region_of=lambda name: region_of(runtime, name), encoding=encoding)
         tell = _print_change if dry_run and not as_json else None
@@ -62,7 +62,7 @@ def list_(
     """Show the people of a tenant and its children."""
     from tidings.formats.people_file import COLUMNS
 
-    with opened() as runtime:
+    with opened(create=False) as runtime:
         found = islice(_stored(runtime, tenant, role, search), limit)
         listed = (dict(person, tenant=home, roles=list(map(str, person.roles))) for home, person in found)
         if as_json:
@@ -79,16 +79,16 @@ def export(output: Output = None, role: Role = None, tenant: Tenant = "default")
     from tidings.formats.people_file import write_people
 
     # Without a byte order mark, Excel garbles names.
-    with opened() as runtime, document(output, "utf-8-sig") as file:
+    with opened(create=False) as runtime, document(output, "utf-8-sig") as file:
         write_people(file, _stored(runtime, tenant, role, None))
 
 
 def _stored(runtime: "Runtime", tenant: str, role: str | None, words: str | None) -> Iterator[tuple[str, "Person"]]:
     from tidings.model.names import is_within
-    from tidings.store import people, people_tenants
+    from tidings.store import people
 
     with runtime.database.read() as connection:
-        sizes = people_tenants.sizes(connection)
+        sizes = people.sizes(connection)
     for home in (name for name in sizes if is_within(name, tenant)):
         after = ""
         while True:

@@ -64,7 +64,9 @@ def preview(
         if rules:
             previewer = _from_files(rules, people, tenant, encoding, clock)
         else:
-            previewer = _from_store(stack.enter_context(opened()), people, tenant or "default", encoding, clock)
+            previewer = _from_store(
+                stack.enter_context(opened(create=False)), people, tenant or "default", encoding, clock
+            )
         source = stack.enter_context(given.open(previewer.tenant, previewer.secret))
         source.validate()
         _show(source, previewer, as_json)

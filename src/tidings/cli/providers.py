@@ -53,7 +53,7 @@ def list_providers(tenant: EveryTenant = None, as_json: Json = False) -> None:
     """Show each provider's health and the settings that are not secret."""
     from tidings.pipeline import provider_admin
 
-    with opened() as runtime:
+    with opened(create=False) as runtime:
         views = provider_admin.list_providers(runtime, tenant)
     if as_json:
         for view in views:

@@ -65,7 +65,7 @@ def apply(
     """Check rules, and store them as the tenant's new revision."""
     from tidings import applying
 
-    with opened() as runtime:
+    with opened(create=not dry_run) as runtime:
         applied = applying.apply(
             runtime, files, tenant, actor(), force=force, dry_run=dry_run, encoding=encoding or UTF_8
         )
@@ -88,7 +88,7 @@ def pull(output: Output = None, tenant: Tenant = "default", as_json: Json = Fals
 
     if output and as_json:
         raise typer.BadParameter("give --output or --json, not both")
-    with opened() as runtime:
+    with opened(create=False) as runtime:
         revision = applying.pull(runtime, tenant)
     saved = {"origin": revision.origin, "author": revision.author, "created_at": to_iso(revision.created_at)}
     if as_json:

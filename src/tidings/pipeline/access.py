@@ -7,7 +7,7 @@ from datetime import datetime
 from enum import Enum, StrEnum
 
 from tidings.model.errors import Conflict, InvalidInput, NotFound, TidingsError, did_you_mean
-from tidings.model.names import checked_name, checked_tenant, is_within
+from tidings.model.names import DEFAULT_TENANT, checked_name, checked_tenant, is_within
 from tidings.model.privacy import mask
 from tidings.model.records import Record
 from tidings.model.time import to_datetime
@@ -126,7 +126,11 @@ def caller_of(runtime: Runtime, digest: str) -> Caller | None:
     """Whoever holds the live key with this digest."""
     with runtime.database.read() as connection:
         row = keys.find(connection, digest)
-    return row and Caller(f"key:{row.name}", Role(row.role), row.tenant)
+    if row is None:
+        return None
+    # A state and its city may each have a key of one name, and both act in the city.
+    name = row.name if row.tenant == DEFAULT_TENANT else f"{row.tenant}/{row.name}"
+    return Caller(f"key:{name}", Role(row.role), row.tenant)
 
 
 def digest_of(key: str) -> str:

@@ -47,8 +47,13 @@ class Tally(NamedTuple):
 _WITH_TEXT = deliveries.join(messages, messages.c.delivery_id == deliveries.c.id)
 _ARRIVED = (deliveries.c.channel == INAPP) & deliveries.c.status.in_(["delivered", "sent"])
 _IS_OWN = deliveries.c.role.is_(None)
-# A shared notice that no rule made belongs to a translation, which has its own law of who sees it.
-_IS_SHARED = text("role IS NOT NULL AND rule IS NOT NULL")
+# Every recipient that starts with `role:`, at one index probe each, however many notices they have had.
+_NEXT_AUDIENCE = f"(SELECT min(recipient) FROM {deliveries.name} WHERE tenant = :tenant AND recipient > {{}})"
+_AUDIENCES = text(
+    f"WITH RECURSIVE found(name) AS (SELECT {_NEXT_AUDIENCE.format(':first')}"
+    f" UNION ALL SELECT {_NEXT_AUDIENCE.format('found.name')} FROM found WHERE name < :last)"
+    " SELECT name FROM found WHERE name < :last"
+).bindparams(first="role:", last="role;")
 _IS_UNREAD = deliveries.c.read_at.is_(None)
 _TALLY = (func.count(), func.count(case((_IS_UNREAD, 1))), func.coalesce(func.max(deliveries.c.id), 0))
 _NOTICES = select(
@@ -61,8 +66,11 @@ _NEWEST_FIRST = (deliveries.c.updated_at.desc(), deliveries.c.id.desc())
 
 def audiences(connection: Connection, tenant: str) -> list[tuple[str, str, str | None]]:
     """Each audience that has ever had a shared notice, with its role and scope."""
-    query = select(deliveries.c.recipient, deliveries.c.role, deliveries.c.scope).distinct()
-    return [tuple(row) for row in connection.execute(query.where(deliveries.c.tenant == tenant, _IS_SHARED))]
+    found = []
+    for name in connection.scalars(_AUDIENCES, {"tenant": tenant}):
+        role, _, scope = name.removeprefix("role:").partition(":")
+        found.append((name, role, scope or None))
+    return found
 
 
 def newest(connection: Connection, view: View, *, unread_only: bool, limit: int, offset: int) -> list[NoticeRow]:
@@ -112,6 +120,7 @@ def _to(connection: Connection, tenant: str, recipients: Collection[str]) -> Col
 def _visible(connection: Connection, view: View) -> ColumnElement[bool]:
     """The kinds are told apart, so that a person whose id reads `role:GRO` and that role see nothing of each other."""
     own = _IS_OWN & deliveries.c.recipient.in_(view.ids)
+    # A shared notice that no rule made belongs to a translation, which has its own law of who sees it.
     shared = ~_IS_OWN & deliveries.c.rule.is_not(None) & bulk.among(connection, deliveries.c.recipient, view.audiences)
     return _to(connection, view.tenant, [*view.ids, *view.audiences]) & (own | shared)
 

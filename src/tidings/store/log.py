@@ -39,7 +39,9 @@ def by_id(connection: Connection, ids: Collection[int]) -> list[Delivery]:
 
 
 def newest(connection: Connection, selection: Selection, *, limit: int, offset: int = 0) -> list[Delivery]:
-    query = _ids(connection, selection).order_by(deliveries.c.id.desc()).limit(limit).offset(offset)
+    # Adding zero keeps the planner on a person's index. Otherwise it walks the whole log in search of a rare one.
+    order = deliveries.c.id if selection.person is None else deliveries.c.id + 0
+    query = _ids(connection, selection).order_by(order.desc()).limit(limit).offset(offset)
     return by_id(connection, connection.scalars(query).all())[::-1]
 
 

@@ -66,6 +66,12 @@ def count(connection: Connection, tenant: str, *, words: str | None = None, role
     return connection.scalar(select(func.count()).select_from(people).where(*_matching(tenant, words, role))) or 0
 
 
+def sizes(connection: Connection) -> dict[str, int]:
+    """How many people each tenant has, in the order of the tenants' names."""
+    query = select(people.c.tenant, func.count()).group_by(people.c.tenant).order_by(people.c.tenant)
+    return {tenant: size for tenant, size in connection.execute(query)}  # noqa: C416
+
+
 def save(connection: Connection, tenant: str, whole: Sequence[Person]) -> None:
     """Adds or replaces each person entirely."""
     rows = [
