@@ -41,7 +41,9 @@ def test_no_closed_route_answers_a_stranger(town):
         for method, path, pattern, guard in calls(api.app):
             if pattern not in OPEN_PATHS | DOORS:
                 reply = api.request(method, path, headers=headers, json={})
-                assert 300 <= reply.status_code < 500, (method, pattern, reply.status_code)
+                # A browser asks which methods there are before it sends its token.
+                only_names_methods = method == "OPTIONS" and reply.status_code == 200 and not reply.content
+                assert only_names_methods or 300 <= reply.status_code < 500, (method, pattern, reply.status_code)
                 if isinstance(guard, Needs):
                     assert (reply.status_code, reply.headers["www-authenticate"]) == (401, "Bearer"), pattern
 

@@ -4,12 +4,14 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import closing
+from http.client import HTTPConnection
 
 import httpx
 import pytest
 from fastapi import Request
 
-from tests.support.api import client, over_http, running, serve_command
+from tests.support.api import bearer, client, over_http, running, serve_command, served
 from tests.support.cli import run
 from tests.support.http_sink import HttpSink, Reply
 from tests.support.town import event, rule, rules
@@ -139,3 +141,11 @@ def test_only_a_trusted_proxy_is_believed_about_its_client(open_sqlite_town, tru
 def test_a_wrong_method_is_told_all_the_right_ones(open_sqlite_town):
     reply = client(open_sqlite_town().runtime).delete("/v1/rules")
     assert (reply.status_code, reply.headers["allow"], reply.json()["status"]) == (405, "GET, PUT", 405)
+
+
+@pytest.mark.parametrize(("role", "status"), [("sender", 413), ("viewer", 403)])
+def test_a_client_that_closes_after_one_request_hears_why_its_large_body_was_refused(open_sqlite_town, role, status):
+    runtime = open_sqlite_town().runtime
+    with served(runtime, worker=False) as url, closing(HTTPConnection(url.removeprefix("http://"))) as connection:
+        connection.request("POST", "/v1/events", b" " * 12_000_000, bearer(runtime, role) | {"Connection": "close"})
+        assert connection.getresponse().status == status

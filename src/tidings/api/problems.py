@@ -1,9 +1,11 @@
 """Every refusal as an RFC 9457 problem document."""
 
+import asyncio
 import json
 import logging
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from http import HTTPStatus
 from typing import Any
@@ -12,6 +14,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import iter_route_contexts
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from tidings.model.errors import Conflict, InvalidInput, NotFound, Problem, TidingsError, Unavailable
 from tidings.model.privacy import mask
@@ -23,6 +26,7 @@ MEDIA_TYPE = "application/problem+json"
 
 _STATUSES = ((InvalidInput, 422), (Forbidden, 403), (NotFound, 404), (Conflict, 409), (Unavailable, 503))
 _MOST_ERRORS = 50
+_LINGER_SECONDS = 2
 _STARTS_WITH_FIELD = re.compile(r"([^\s:]+): (.+)", re.DOTALL)
 
 log = logging.getLogger(__name__)
@@ -58,11 +62,23 @@ ErrorPage = Callable[[Request, Refusal], Response]
 
 def install(app: FastAPI) -> None:
     async def handle(request: Request, error: Exception) -> Response:
+        await _let_the_body_arrive(request)
         return respond(request, error)
 
     app.state.error_pages = {}
     for kind in (TidingsError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, handle)
+
+
+async def _let_the_body_arrive(request: Request) -> None:
+    """Closing on a client that is still writing resets it: urllib then never sees the refusal, and nginx says 502."""
+    closes = request.scope.get("http_version") == "1.0" or "close" in request.headers.get("connection", "").lower()
+    if closes and "expect" not in request.headers:
+        # Starlette raises RuntimeError for a body that has been read to its end.
+        with suppress(TimeoutError, ClientDisconnect, RuntimeError):
+            async with asyncio.timeout(_LINGER_SECONDS):
+                async for _ in request.stream():
+                    pass
 
 
 def show_as_pages(app: FastAPI, prefix: str, page: ErrorPage) -> None:

@@ -43,6 +43,7 @@ class Tally(NamedTuple):
     newest: int
 
 
+_SHORT_LIST = 1000
 # A notice whose text was erased is gone from the inbox.
 _WITH_TEXT = deliveries.join(messages, messages.c.delivery_id == deliveries.c.id)
 _ARRIVED = (deliveries.c.channel == INAPP) & deliveries.c.status.in_(["delivered", "sent"])
@@ -52,7 +53,9 @@ _NEXT_AUDIENCE = f"(SELECT min(recipient) FROM {deliveries.name} WHERE tenant = 
 _AUDIENCES = text(
     f"WITH RECURSIVE found(name) AS (SELECT {_NEXT_AUDIENCE.format(':first')}"
     f" UNION ALL SELECT {_NEXT_AUDIENCE.format('found.name')} FROM found WHERE name < :last)"
-    " SELECT name FROM found WHERE name < :last"
+    # Not IS NOT NULL, which would tempt the planner to walk the index of all shared notices.
+    f" SELECT name, role, scope FROM found JOIN {deliveries.name} ON id = (SELECT id FROM {deliveries.name}"
+    " WHERE tenant = :tenant AND recipient = name AND length(role) >= 0 LIMIT 1) WHERE name < :last"
 ).bindparams(first="role:", last="role;")
 _IS_UNREAD = deliveries.c.read_at.is_(None)
 _TALLY = (func.count(), func.count(case((_IS_UNREAD, 1))), func.coalesce(func.max(deliveries.c.id), 0))
@@ -66,11 +69,7 @@ _NEWEST_FIRST = (deliveries.c.updated_at.desc(), deliveries.c.id.desc())
 
 def audiences(connection: Connection, tenant: str) -> list[tuple[str, str, str | None]]:
     """Each audience that has ever had a shared notice, with its role and scope."""
-    found = []
-    for name in connection.scalars(_AUDIENCES, {"tenant": tenant}):
-        role, _, scope = name.removeprefix("role:").partition(":")
-        found.append((name, role, scope or None))
-    return found
+    return [tuple(row) for row in connection.execute(_AUDIENCES, {"tenant": tenant})]
 
 
 def newest(connection: Connection, view: View, *, unread_only: bool, limit: int, offset: int) -> list[NoticeRow]:
@@ -114,7 +113,10 @@ def _close(connection: Connection, chosen: ColumnElement[bool], by: str, now: Mi
 
 
 def _to(connection: Connection, tenant: str, recipients: Collection[str]) -> ColumnElement[bool]:
-    return (deliveries.c.tenant == tenant) & bulk.among(connection, deliveries.c.recipient, recipients) & _ARRIVED
+    # PostgreSQL takes a list that it cannot see for a long one, and then reads the whole table.
+    column = deliveries.c.recipient
+    to = column.in_(recipients) if len(recipients) <= _SHORT_LIST else bulk.among(connection, column, recipients)
+    return (deliveries.c.tenant == tenant) & to & _ARRIVED
 
 
 def _visible(connection: Connection, view: View) -> ColumnElement[bool]:

@@ -133,7 +133,9 @@ def changes_between(
 
 def _with_its_line(finding: Finding) -> str:
     line = finding.where.rpartition(":")[2]
-    return f"Line {line}: {finding.message}" if line.isdecimal() else finding.message
+    # Such a message expects a file's name before it.
+    said = f"The document {finding.message}" if finding.message.startswith(("is ", "holds ")) else finding.message
+    return f"Line {line}: {said}" if line.isdecimal() else said
 
 
 def _setback(error: TidingsError) -> Setback:
