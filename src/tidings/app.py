@@ -10,7 +10,9 @@ from tidings.digit import wiring as digit
 from tidings.model.channels import INAPP
 from tidings.model.directory import Directory
 from tidings.model.time import Clock, SystemClock
-from tidings.pipeline import feeds, outside_consent, outside_directory, retention
+from tidings.pipeline import feeds
+from tidings.pipeline.choices import outside_consent
+from tidings.pipeline.personal import outside_directory, retention
 from tidings.pipeline.runtime import Runtime
 from tidings.providers.base import ProviderContext, ProviderSettings
 from tidings.providers.catalog import provider_class

@@ -10,7 +10,7 @@ from typing import Any
 from tidings.formats.documents import dump_yaml
 from tidings.model.errors import Conflict, NotFound
 from tidings.model.time import to_iso
-from tidings.pipeline import rules
+from tidings.pipeline.operations import rules
 from tidings.pipeline.runtime import Runtime
 from tidings.rulefiles import LoadedRules, load_rules
 from tidings.rules.diff import describe_changes

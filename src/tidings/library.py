@@ -21,15 +21,18 @@ from tidings.model.plans import Story
 from tidings.model.records import Delivery, EventStory
 from tidings.model.strict import problems_of
 from tidings.model.time import Clock
-from tidings.pipeline import by_hand, intake, looping, people
-from tidings.pipeline.by_hand import RetryReport
-from tidings.pipeline.collector import fewer_collections
-from tidings.pipeline.dispatcher import DeliverReport, Pass
-from tidings.pipeline.intake import EmitReport
-from tidings.pipeline.jobs import Batch
-from tidings.pipeline.people import ImportReport
-from tidings.pipeline.preview import PlannedMessage
-from tidings.pipeline.replan import replan as plan_again
+from tidings.pipeline.incoming import intake
+from tidings.pipeline.incoming.intake import EmitReport
+from tidings.pipeline.incoming.jobs import Batch
+from tidings.pipeline.incoming.preview import PlannedMessage
+from tidings.pipeline.operations import by_hand
+from tidings.pipeline.operations.by_hand import RetryReport
+from tidings.pipeline.operations.replan import replan as plan_again
+from tidings.pipeline.personal import people
+from tidings.pipeline.personal.people import ImportReport
+from tidings.pipeline.running import looping
+from tidings.pipeline.running.collector import fewer_collections
+from tidings.pipeline.running.dispatcher import DeliverReport, Pass
 from tidings.providers.base import Provider
 from tidings.settings.loading import load_settings
 from tidings.store import log

@@ -13,10 +13,10 @@ from tidings.api.live import LiveInboxes
 from tidings.console import site
 from tidings.kafka.service import intake_for
 from tidings.model.errors import Unavailable
-from tidings.pipeline import looping
+from tidings.pipeline.running import looping
+from tidings.pipeline.running.together import Together
+from tidings.pipeline.running.worker import Worker
 from tidings.pipeline.runtime import Runtime
-from tidings.pipeline.together import Together
-from tidings.pipeline.worker import Worker
 
 LOOPBACK = ("127.0.0.1", "::1")
 # For requests under way when the service is told to stop. Sends in flight have their providers' own deadlines.

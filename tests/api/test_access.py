@@ -6,8 +6,8 @@ from tests.support.api import bearer, client
 from tests.support.cli import run
 from tests.support.town import PEOPLE, event, rule, rules
 from tidings.api.context import OPEN, Needs, guarded_routes
-from tidings.pipeline import access
-from tidings.pipeline.access import Role
+from tidings.pipeline.identity import access
+from tidings.pipeline.identity.access import Role
 
 OPEN_PATHS = {"/healthz", "/readyz", "/docs", "/openapi.json", "/console/static/{name}"}
 # Forms by which someone who has no session gets one.

@@ -8,7 +8,8 @@ from tests.support.postgres import PostgresCluster, find_programs
 from tests.support.town import Town, event
 from tests.support.waiting import eventually
 from tidings.api import commits, keyring
-from tidings.pipeline import access, intake
+from tidings.pipeline.identity import access
+from tidings.pipeline.incoming import intake
 
 
 def test_a_full_disk_gives_503_and_intake_recovers_when_there_is_room(open_sqlite_town):

@@ -10,7 +10,7 @@ import pytest
 from tests.support.campus import WANTED
 from tests.support.http_sink import HttpSink, Reply
 from tests.support.smtp_server import SmtpServer
-from tidings.pipeline import chores
+from tidings.pipeline.running import chores
 
 
 def with_gateway(office, sink, channel="sms"):

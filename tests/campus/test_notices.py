@@ -8,7 +8,7 @@ import pytest
 from tests.support.campus import WANTED
 from tidings import Conflict, InvalidInput
 from tidings.model.errors import NotFound
-from tidings.pipeline.access import Forbidden
+from tidings.pipeline.identity.access import Forbidden
 
 AUDIENCES = {
     "everyone": {"recipient_role": ""},

@@ -6,8 +6,8 @@ from tests.support.api import client
 from tests.support.consent import PUBLIC_URL, next_message, path_of
 from tests.support.http_sink import LOOPBACK, HttpSink, Reply
 from tests.support.town import rule
-from tidings.pipeline.forget import forget
-from tidings.pipeline.links import preferences_link, telegram_link
+from tidings.pipeline.choices.links import preferences_link, telegram_link
+from tidings.pipeline.personal.forget import forget
 
 
 class Bot:

@@ -6,8 +6,8 @@ from tests.support.consent import ASHAS_PHONE, next_message, says
 from tests.support.town import rule
 from tidings.model.errors import InvalidInput
 from tidings.model.time import to_datetime
-from tidings.pipeline.forget import forget
-from tidings.pipeline.preferences import read_consent, record_consent
+from tidings.pipeline.choices.preferences import read_consent, record_consent
+from tidings.pipeline.personal.forget import forget
 from tidings.store import audit
 from tidings.store.tables import consents
 

@@ -9,8 +9,8 @@ from tests.support.smtp_server import SmtpServer
 from tests.support.town import rule
 from tidings import MemoryProvider
 from tidings.model.errors import Unavailable
-from tidings.pipeline.consent import preferences_url
-from tidings.pipeline.preferences import read_consent
+from tidings.pipeline.choices.consent import preferences_url
+from tidings.pipeline.choices.preferences import read_consent
 
 BOTH = rule(channels=["email", "sms"])
 TEXTS = {"note": {"en": {"subject": "News", "body": "Hello"}, "hi-IN": {"subject": "खबर", "body": "नमस्ते"}}}

@@ -9,7 +9,7 @@ from tests.support.smtp_server import SmtpServer
 from tests.support.town import rule
 from tidings import MemoryProvider
 from tidings.model.outcomes import Outcome, Result
-from tidings.pipeline.preferences import read_consent
+from tidings.pipeline.choices.preferences import read_consent
 from tidings.store import receipts
 from tidings.store.deliveries import erase_messages
 

@@ -5,8 +5,8 @@ import pytest
 from tests.support.consent import ASHAS_PHONE, next_message, says
 from tidings import MemoryProvider
 from tidings.model.outcomes import ConsentChange
-from tidings.pipeline import callbacks
-from tidings.pipeline.preferences import read_consent
+from tidings.pipeline.choices.preferences import read_consent
+from tidings.pipeline.sending import callbacks
 
 STOP, START = False, True
 MINUTE = 60_000

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.api import client
 from tests.support.town import event
-from tidings.pipeline import accounts
+from tidings.pipeline.identity import accounts
 
 PASSWORD = "correct horse battery"
 

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.console import Console
 from tidings.console.site import first_run_link
-from tidings.pipeline import accounts, passwords
+from tidings.pipeline.identity import accounts, passwords
 from tidings.store.accounts import Grant
 
 PASSWORD = "correct horse battery"

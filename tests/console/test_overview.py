@@ -6,8 +6,8 @@ from tests.support.console import Console
 from tests.support.town import rule, rules
 from tidings.console.chart import edges_of
 from tidings.model.time import to_millis
-from tidings.pipeline import by_hand
-from tidings.pipeline import rules as revisions
+from tidings.pipeline.operations import by_hand
+from tidings.pipeline.operations import rules as revisions
 from tidings.rules.schema import RulesDocument
 
 

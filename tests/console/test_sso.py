@@ -5,7 +5,7 @@ from joserfc.jwk import ECKey
 from tests.support.console import Console
 from tests.support.issuer import FakeIssuer
 from tidings.model.time import ManualClock
-from tidings.pipeline import accounts
+from tidings.pipeline.identity import accounts
 from tidings.store.accounts import Grant
 
 SIGNED_IN = "meera@example.org · editor"

@@ -22,7 +22,7 @@ from tests.support.town import PEOPLE
 from tidings.digit.mdms.pulling import pull
 from tidings.digit.saving import PartialWrite, save_rules
 from tidings.model.errors import Conflict, InvalidInput, TidingsError, Unavailable
-from tidings.pipeline import rules, status
+from tidings.pipeline.operations import rules, status
 from tidings.rules.schema import RulesDocument
 
 TO_CITIZEN, TO_GRO = "PGR.APPLY.OPEN.CITIZEN.SMS", "PGR.APPLY.OPEN.GRO.EMAIL"

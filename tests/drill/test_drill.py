@@ -22,7 +22,7 @@ from tests.support.town import rule, rules
 from tests.support.waiting import eventually
 from tidings import Event, Tidings, Unavailable
 from tidings.model.deliveries import Status
-from tidings.pipeline import intake
+from tidings.pipeline.incoming import intake
 from tidings.store import log
 from tidings.store.filters import Selection
 

@@ -15,7 +15,7 @@ from tests.support.waiting import eventually
 from tidings.kafka import clients, records
 from tidings.kafka.service import intake_for
 from tidings.model.errors import InvalidInput, Unavailable
-from tidings.pipeline import status
+from tidings.pipeline.operations import status
 from tidings.settings.kafka import EventsFeed, PgrFeed
 from tidings.store import log
 from tidings.store.filters import Selection

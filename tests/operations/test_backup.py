@@ -20,7 +20,7 @@ def restore_postgresql(request, url, folder):
     fresh = server.create_database()
     request.addfinalizer(lambda: server.drop_database(fresh))
     for program, *arguments in (
-        ("pg_dump", "--format=custom", "--table=tidings_*", "--file=tidings.dump", url),
+        ("pg_dump", "--format=custom", "--file=tidings.dump", url),
         ("pg_restore", "--single-transaction", "--no-owner", f"--dbname={fresh}", "tidings.dump"),
     ):
         subprocess.run([server.programs / program, *arguments], cwd=folder, check=True)

@@ -5,8 +5,8 @@ import pytest
 from tests.support.http_sink import LOOPBACK
 from tests.support.town import rule, rules
 from tidings import InvalidInput, MemoryProvider
-from tidings.pipeline.certify import certify, certify_in_use
-from tidings.pipeline.provider_admin import override
+from tidings.pipeline.operations.certify import certify, certify_in_use
+from tidings.pipeline.operations.provider_admin import override
 
 TWO_LANGUAGES = {
     "note": {

@@ -6,7 +6,7 @@ from tests.support.http_sink import LOOPBACK, Reply, refusing_port
 from tests.support.town import Town, event, rule, rules
 from tidings import InvalidInput, MemoryProvider, Person, Tidings
 from tidings.model.time import ManualClock
-from tidings.pipeline.status import report
+from tidings.pipeline.operations.status import report
 
 POOL = rule(to={"role": "CLERK"})
 

@@ -3,7 +3,7 @@ import pytest
 from tests.support.stored import audit_trail, everything_in
 from tests.support.town import PEOPLE, event, rule, rules
 from tidings import Unavailable
-from tidings.pipeline.forget import forget
+from tidings.pipeline.personal.forget import forget
 
 ASHA = ("Asha", "9876543210", "98765 43210", "asha@example.org")
 TO_OFFICERS = rule("pool", to={"role": "GRO"}, template="call")

@@ -8,8 +8,8 @@ from tests.support.town import rules
 from tests.support.waiting import eventually, working
 from tidings import InvalidInput, MemoryProvider
 from tidings.model.errors import NotFound
-from tidings.pipeline.by_hand import set_paused
-from tidings.pipeline.provider_admin import list_providers, override, reset
+from tidings.pipeline.operations.by_hand import set_paused
+from tidings.pipeline.operations.provider_admin import list_providers, override, reset
 
 CITIZEN = {"citizen": {"id": "c1", "phone": "+919876543210"}}
 

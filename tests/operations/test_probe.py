@@ -6,8 +6,8 @@ from tests.support.stored import audit_trail
 from tests.support.waiting import eventually, working
 from tidings import Conflict, InvalidInput, MemoryProvider
 from tidings.model.errors import NotFound
-from tidings.pipeline.by_hand import set_paused
-from tidings.pipeline.probe import queue_test, send_now
+from tidings.pipeline.operations.by_hand import set_paused
+from tidings.pipeline.operations.probe import queue_test, send_now
 
 PHONE = "+919876543299"
 

@@ -3,7 +3,7 @@ import pytest
 from tests.support.stored import everything_in
 from tests.support.town import event, rule, rules
 from tidings import Conflict, InvalidInput
-from tidings.pipeline.retention import erase_old
+from tidings.pipeline.personal.retention import erase_old
 from tidings.store import erasure
 
 PRIVATE = ("9876500001", "Meena", "burst pipe")

@@ -1,6 +1,6 @@
 from tests.support.town import event, rules
 from tidings import MemoryProvider
-from tidings.pipeline.status import report
+from tidings.pipeline.operations.status import report
 
 BOARD = {"providers": {"board": {"type": "file", "channels": ["sms"], "path": "data/board.jsonl"}}}
 CITIZEN = {"citizen": {"id": "c1", "phone": "+919876543210"}}

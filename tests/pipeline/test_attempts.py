@@ -6,8 +6,9 @@ from tests.support.town import rule, rules
 from tidings import MemoryProvider
 from tidings.model.deliveries import Status
 from tidings.model.outcomes import Outcome, Result
-from tidings.pipeline import by_hand, chores, dispatcher, looping
-from tidings.pipeline.claims import Claims
+from tidings.pipeline.operations import by_hand
+from tidings.pipeline.running import chores, dispatcher, looping
+from tidings.pipeline.sending.claims import Claims
 from tidings.store import log, tables
 from tidings.store.filters import Selection
 

@@ -4,9 +4,9 @@ from collections import Counter
 from tests.support.town import event, rule
 from tests.support.waiting import eventually, working
 from tidings import MemoryProvider
-from tidings.pipeline import by_hand
-from tidings.pipeline.claims import Claims
-from tidings.pipeline.planner import Planning
+from tidings.pipeline.incoming.planner import Planning
+from tidings.pipeline.operations import by_hand
+from tidings.pipeline.sending.claims import Claims
 
 CITIZEN = {"citizen": {"id": "c", "phone": "+919876543210", "email": "c@example.org"}}
 BY_PRIORITY = [rule(name, ["email"], when={"action": name}, priority=name) for name in ("urgent", "normal", "bulk")]

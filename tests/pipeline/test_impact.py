@@ -1,7 +1,7 @@
 from datetime import datetime
 
 from tests.support.town import PEOPLE, event, rule, rules
-from tidings.pipeline.impact import impact
+from tidings.pipeline.operations.impact import impact
 from tidings.rules.schema import RulesDocument
 
 SINCE = datetime.fromisoformat("2027-01-01T00:00Z")

@@ -4,9 +4,9 @@ import pytest
 
 from tests.support.town import PEOPLE, event, rule, rules
 from tidings import Conflict, InvalidInput, Person
-from tidings.pipeline import consent
-from tidings.pipeline import rules as saved_rules
-from tidings.pipeline.planner import Planning
+from tidings.pipeline.choices import consent
+from tidings.pipeline.incoming.planner import Planning
+from tidings.pipeline.operations import rules as saved_rules
 from tidings.rules.schema import RulesDocument
 from tidings.store import audit, log, tables
 

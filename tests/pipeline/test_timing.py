@@ -9,7 +9,7 @@ from sqlalchemy import select
 
 from tests.support.town import PEOPLE, event, rule
 from tidings import InvalidInput
-from tidings.pipeline.claims import Claims
+from tidings.pipeline.sending.claims import Claims
 from tidings.store import tables
 
 QUIET = {"start": "21:00", "end": "07:00", "channels": ["sms"]}

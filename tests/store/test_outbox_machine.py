@@ -10,9 +10,11 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from tidings import MemoryProvider
 from tidings.model.deliveries import Status
 from tidings.model.outcomes import Outcome, Receipt, Result
-from tidings.pipeline import by_hand, chores, receipts
-from tidings.pipeline.claims import Claims, Ended
-from tidings.pipeline.verdicts import after_attempt
+from tidings.pipeline.operations import by_hand
+from tidings.pipeline.running import chores
+from tidings.pipeline.sending import receipts
+from tidings.pipeline.sending.claims import Claims, Ended
+from tidings.pipeline.sending.verdicts import after_attempt
 from tidings.store import flow, log, tables
 from tidings.store.filters import Selection
 

@@ -7,7 +7,7 @@ from fastapi.testclient import TestClient
 
 from tidings.api.app import prefix_of
 from tidings.console.visit import CONSOLE, SESSION_COOKIE
-from tidings.pipeline import accounts, sign_in
+from tidings.pipeline.identity import accounts, sign_in
 from tidings.server import create_app
 from tidings.store import accounts as stored
 from tidings.store.accounts import Grant

@@ -4,7 +4,7 @@ import itertools
 
 from tidings import Event, MemoryProvider, Tidings
 from tidings.model.time import ManualClock
-from tidings.pipeline import intake
+from tidings.pipeline.incoming import intake
 
 PEOPLE = [
     {"id": "asha", "name": "Asha", "phone": "+919876543210", "email": "asha@example.org"},

@@ -16,7 +16,7 @@ from tidings.digit.traffic import preferences
 from tidings.digit.wire import Wire, read_message
 from tidings.model.errors import InvalidInput
 from tidings.model.names import checked_tenant
-from tidings.pipeline.access import Permission
+from tidings.pipeline.identity.access import Permission
 from tidings.store import dispatches
 
 _MOST_ROWS = 500

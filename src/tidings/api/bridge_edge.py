@@ -17,8 +17,8 @@ from tidings.digit.asking import Asker
 from tidings.digit.bridge.visitors import BridgeError, Employees, Visitor
 from tidings.digit.client import DigitClient
 from tidings.model.errors import TidingsError
-from tidings.pipeline.access import KEY_PREFIX
 from tidings.pipeline.failures import log_failure
+from tidings.pipeline.identity.access import KEY_PREFIX
 
 log = logging.getLogger(__name__)
 

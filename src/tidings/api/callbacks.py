@@ -8,8 +8,8 @@ from fastapi import APIRouter, Request, Response
 from tidings.api.context import CHECKS_ITS_OWN, MEGABYTE, TheRuntime, read_body
 from tidings.api.openapi import request_body, schema_of
 from tidings.api.problems import Refusal
-from tidings.pipeline import callbacks, signed_receipts
 from tidings.pipeline.runtime import Runtime
+from tidings.pipeline.sending import callbacks, signed_receipts
 from tidings.providers.base import BadSignature, Callback
 
 # Meta sends statuses in large batches.

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from tidings.model.errors import Unavailable
-from tidings.pipeline import intake
+from tidings.pipeline.incoming import intake
 from tidings.pipeline.runtime import Runtime
 from tidings.store.events import Arrival, NewEvent
 

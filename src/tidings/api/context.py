@@ -22,7 +22,7 @@ from tidings.formats.json_values import parse_json
 from tidings.model.errors import InvalidInput, Problem, did_you_mean
 from tidings.model.privacy import mask
 from tidings.model.strict import problems_of
-from tidings.pipeline.access import Caller, Forbidden, Permission
+from tidings.pipeline.identity.access import Caller, Forbidden, Permission
 from tidings.pipeline.runtime import Runtime
 
 ModelT = TypeVar("ModelT", bound=BaseModel)

@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from tidings.pipeline.claims import Ended
-from tidings.pipeline.dispatcher import Fate
+from tidings.pipeline.running.dispatcher import Fate
+from tidings.pipeline.sending.claims import Ended
 
 
 @dataclass(slots=True)

@@ -18,10 +18,10 @@ from tidings.model.reasons import Reason
 from tidings.model.records import AttemptRecord, Delivery
 from tidings.model.strict import StrictModel
 from tidings.model.time import Moment
-from tidings.pipeline import by_hand
-from tidings.pipeline.access import Caller
-from tidings.pipeline.by_hand import RetryReport
-from tidings.pipeline.replan import replan as plan_again
+from tidings.pipeline.identity.access import Caller
+from tidings.pipeline.operations import by_hand
+from tidings.pipeline.operations.by_hand import RetryReport
+from tidings.pipeline.operations.replan import replan as plan_again
 from tidings.pipeline.runtime import Runtime
 from tidings.store import log, traffic
 from tidings.store.filters import Selection

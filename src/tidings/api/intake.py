@@ -22,7 +22,7 @@ from tidings.formats.source import Upload, open_text
 from tidings.model.errors import Conflict, InvalidInput, TidingsError
 from tidings.model.events import Event
 from tidings.model.time import Millis
-from tidings.pipeline.access import Caller, Forbidden, Permission
+from tidings.pipeline.identity.access import Caller, Forbidden, Permission
 from tidings.store.events import Arrival, NewEvent, encode
 
 MOST_EVENTS = 1000

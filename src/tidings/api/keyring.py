@@ -4,8 +4,8 @@ import asyncio
 
 from tidings.model.errors import Unavailable
 from tidings.model.time import Millis
-from tidings.pipeline import access
-from tidings.pipeline.access import Caller
+from tidings.pipeline.identity import access
+from tidings.pipeline.identity.access import Caller
 from tidings.pipeline.runtime import Runtime
 
 # Also how long a revoked key may still be honoured.

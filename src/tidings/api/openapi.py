@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from tidings.api.context import Guard, Needs, guarded_routes
 from tidings.api.problems import MEDIA_TYPE, ProblemDocument
-from tidings.pipeline.access import Role
+from tidings.pipeline.identity.access import Role
 
 Schema = dict[str, Any]
 

@@ -15,9 +15,9 @@ from tidings.api.context import OPEN, Administering, TheRuntime
 from tidings.api.counters import Counters
 from tidings.api.queries import Asking, Page, Paging
 from tidings.model.time import to_datetime
-from tidings.pipeline import status
-from tidings.pipeline.access import Caller
-from tidings.pipeline.status import StatusReport
+from tidings.pipeline.identity.access import Caller
+from tidings.pipeline.operations import status
+from tidings.pipeline.operations.status import StatusReport
 from tidings.store import audit, options
 
 _GAUGES = {

@@ -12,9 +12,9 @@ from tidings.formats.people_file import normalized
 from tidings.model.errors import InvalidInput, NotFound
 from tidings.model.names import Name
 from tidings.model.people import Person
-from tidings.pipeline.access import Caller, Permission
-from tidings.pipeline.forget import ForgetReport, forget
-from tidings.pipeline.people import region_of, save_people
+from tidings.pipeline.identity.access import Caller, Permission
+from tidings.pipeline.personal.forget import ForgetReport, forget
+from tidings.pipeline.personal.people import region_of, save_people
 from tidings.pipeline.runtime import Runtime
 from tidings.store import people
 

@@ -14,9 +14,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tidings.api.context import CHECKS_ITS_OWN, TheRuntime, read_body
 from tidings.model.errors import InvalidInput, Unavailable
-from tidings.pipeline import preference_page
-from tidings.pipeline.consent import PreferencesLink, read_preferences_link
-from tidings.pipeline.recipients import personal_channels
+from tidings.pipeline.choices import preference_page
+from tidings.pipeline.choices.consent import PreferencesLink, read_preferences_link
+from tidings.pipeline.choices.recipients import personal_channels
 from tidings.pipeline.runtime import Runtime
 
 _LARGEST_FORM = 16 * 1024

@@ -19,8 +19,8 @@ from starlette.requests import ClientDisconnect
 from tidings.model.errors import Conflict, InvalidInput, NotFound, Problem, TidingsError, Unavailable
 from tidings.model.privacy import mask
 from tidings.model.strict import dotted
-from tidings.pipeline.access import Forbidden
 from tidings.pipeline.failures import log_failure
+from tidings.pipeline.identity.access import Forbidden
 
 MEDIA_TYPE = "application/problem+json"
 

@@ -10,7 +10,7 @@ from tidings.api.context import Reading, read_body
 from tidings.model.errors import InvalidInput, did_you_mean
 from tidings.model.privacy import mask
 from tidings.model.strict import StrictModel
-from tidings.pipeline.access import Caller
+from tidings.pipeline.identity.access import Caller
 
 ItemT = TypeVar("ItemT")
 

@@ -25,11 +25,11 @@ from tidings.model.plans import Story
 from tidings.model.reasons import Reason
 from tidings.model.strict import StrictModel
 from tidings.model.time import to_datetime
-from tidings.pipeline import rules
-from tidings.pipeline.access import Permission
-from tidings.pipeline.jobs import Batch
-from tidings.pipeline.preview import PlannedMessage
-from tidings.pipeline.rules import Standing
+from tidings.pipeline.identity.access import Permission
+from tidings.pipeline.incoming.jobs import Batch
+from tidings.pipeline.incoming.preview import PlannedMessage
+from tidings.pipeline.operations import rules
+from tidings.pipeline.operations.rules import Standing
 from tidings.rulefiles import LoadedRules, load_rules_text
 from tidings.rules.diff import describe_changes
 from tidings.rules.schema import RulesDocument

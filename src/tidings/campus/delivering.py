@@ -5,10 +5,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from tidings.model.outcomes import Result
-from tidings.pipeline import dispatcher
-from tidings.pipeline.claims import Ended
-from tidings.pipeline.dispatcher import Fate, Pass
+from tidings.pipeline.running import dispatcher
+from tidings.pipeline.running.dispatcher import Fate, Pass
 from tidings.pipeline.runtime import Runtime
+from tidings.pipeline.sending.claims import Ended
 
 MAX_LIMIT = 500
 FAILED, IN_DOUBT = "DELIVERY_FAILED", "ACK_STATE_UNKNOWN"

@@ -11,7 +11,7 @@ from tidings.model.people import Person
 from tidings.model.privacy import public_id
 from tidings.model.records import Record
 from tidings.model.time import to_datetime
-from tidings.pipeline.access import Forbidden
+from tidings.pipeline.identity.access import Forbidden
 from tidings.pipeline.runtime import Runtime
 from tidings.store import audit
 from tidings.store import campus as store

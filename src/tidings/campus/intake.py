@@ -13,7 +13,7 @@ from tidings.model.channels import INAPP
 from tidings.model.errors import InvalidInput
 from tidings.model.events import DirectEvent, DirectMessage
 from tidings.model.records import Record
-from tidings.pipeline.planner import Planning, hold_until
+from tidings.pipeline.incoming.planner import Planning, hold_until
 from tidings.pipeline.runtime import Runtime
 from tidings.store import events, options
 from tidings.store.database import take_turn

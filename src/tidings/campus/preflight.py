@@ -9,7 +9,7 @@ from tidings.campus.settings import MESSAGE_CHANNELS
 from tidings.model.deliveries import new_idempotency_key
 from tidings.model.outcomes import Message
 from tidings.model.reasons import Reason
-from tidings.pipeline.certify import LEFT_TO_A_PERSON, Finding, inspect
+from tidings.pipeline.operations.certify import LEFT_TO_A_PERSON, Finding, inspect
 from tidings.pipeline.runtime import Runtime
 from tidings.store import campus as store
 from tidings.store import stats

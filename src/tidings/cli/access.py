@@ -17,7 +17,7 @@ def register(app: typer.Typer) -> None:
 
 
 def _role(text: str) -> str:
-    from tidings.pipeline.access import Role
+    from tidings.pipeline.identity.access import Role
 
     if text.lower() not in list(Role):
         raise typer.BadParameter(f"choose from {', '.join(Role)}")
@@ -32,7 +32,7 @@ def create(
     json: Json = False,
 ) -> None:
     """Print a new key. It holds its role in the tenant and its children, and is shown only this once."""
-    from tidings.pipeline import access
+    from tidings.pipeline.identity import access
 
     with opened() as runtime:
         key = access.create_key(runtime, tenant, name, access.Role(role), actor())
@@ -51,7 +51,7 @@ def list_(
     json: Json = False,
 ) -> None:
     """List keys by name, revoked ones included."""
-    from tidings.pipeline import access
+    from tidings.pipeline.identity import access
 
     with opened(create=False) as runtime:
         keys = access.list_keys(runtime, tenant)
@@ -69,7 +69,7 @@ def list_(
 @group.command()
 def revoke(name: Name, tenant: Tenant = "default", json: Json = False) -> None:
     """End a key. Running services refuse it within two seconds."""
-    from tidings.pipeline import access
+    from tidings.pipeline.identity import access
 
     with opened(create=False) as runtime:
         access.revoke_key(runtime, tenant, name, actor())

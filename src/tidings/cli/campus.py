@@ -129,7 +129,7 @@ def deliver_notifications(
 ) -> None:
     """Send what is due, and print a line for each delivery."""
     from tidings.campus.delivering import DeliveryRun
-    from tidings.pipeline import looping
+    from tidings.pipeline.running import looping
 
     run = DeliveryRun(channel, limit, dry_run)
     with opened() as runtime:

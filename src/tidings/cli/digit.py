@@ -17,7 +17,7 @@ from tidings.model.errors import NotFound, Problem
 
 if TYPE_CHECKING:
     from tidings.digit.client import DigitClient
-    from tidings.pipeline.rules import Standing
+    from tidings.pipeline.operations.rules import Standing
     from tidings.rules.schema import RulesDocument
 
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="DIGIT's authoring or row files, or a rules file.")]
@@ -168,7 +168,7 @@ def mode(
     as_json: Json = False,
 ) -> None:
     """Show or set the tenant's mode: off, shadow (plan and log, send nothing) or live."""
-    from tidings.pipeline import rules
+    from tidings.pipeline.operations import rules
 
     with opened() as runtime:
         now = rules.standing(runtime, tenant)

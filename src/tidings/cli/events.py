@@ -16,7 +16,7 @@ from tidings.model.errors import Conflict
 if TYPE_CHECKING:
     from tidings.formats.events_file import EventSource
     from tidings.model.events import Event
-    from tidings.pipeline.intake import EmitReport
+    from tidings.pipeline.incoming.intake import EmitReport
 
 _CONFLICTS_SHOWN = 20
 
@@ -77,7 +77,7 @@ def emit(
     as_json: Json = False,
 ) -> None:
     """Store events and plan their messages. In-app messages need nothing further."""
-    from tidings.pipeline import intake
+    from tidings.pipeline.incoming import intake
 
     given = EventsInput(file, encoding, action, participant, batch, workflow, to_state)
     report = intake.EmitReport()

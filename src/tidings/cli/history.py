@@ -88,7 +88,7 @@ def why(
 
 def export(selection: "Selection", output: Output = None) -> None:
     """Write deliveries as CSV, with statuses and texts and no addresses."""
-    from tidings.pipeline.export import export as write_csv
+    from tidings.pipeline.operations.export import export as write_csv
     from tidings.store.log import count
 
     with opened(create=False) as runtime:

@@ -11,7 +11,7 @@ from tidings.cli.output import counted, moment, print_json, print_table, progres
 from tidings.cli.rules import UTF_8, RulesFiles
 
 if TYPE_CHECKING:
-    from tidings.pipeline.impact import Impact
+    from tidings.pipeline.operations.impact import Impact
 
 _HEADERS = ("RULE", "AUDIENCE", "CHANNEL", "GAINED", "LOST", "REWORDED", "SEGMENTS GAINED", "SEGMENTS LOST")
 
@@ -34,8 +34,8 @@ def impact(
     as_json: Json = False,
 ) -> None:
     """Replay stored events through proposed rules, and show what would differ. Sends nothing."""
-    from tidings.pipeline.impact import impact as replay
-    from tidings.pipeline.rules import standing
+    from tidings.pipeline.operations.impact import impact as replay
+    from tidings.pipeline.operations.rules import standing
     from tidings.rulefiles import load_rules
 
     since = since or past_moment("7d")

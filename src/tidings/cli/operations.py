@@ -10,8 +10,8 @@ from tidings.cli.output import counted, print_json, print_table, say, warn
 from tidings.model.errors import NotFound
 
 if TYPE_CHECKING:
-    from tidings.pipeline.certify import Certification
-    from tidings.pipeline.status import StatusReport
+    from tidings.pipeline.operations.certify import Certification
+    from tidings.pipeline.operations.status import StatusReport
 
 EveryTenant = Annotated[
     str | None,
@@ -30,8 +30,8 @@ def status(
     as_json: Json = False,
 ) -> None:
     """Show what is waiting, what went wrong, and whether each channel in use is ready."""
-    from tidings.pipeline import certify
-    from tidings.pipeline.status import report
+    from tidings.pipeline.operations import certify
+    from tidings.pipeline.operations.status import report
 
     with opened(create=False) as runtime:
         found, channels = report(runtime, tenant), certify.certify_in_use(runtime, tenant)
@@ -52,7 +52,7 @@ def forget(
     as_json: Json = False,
 ) -> None:
     """Erase a person's contact details and messages for good. Their opt-outs and the log's rows stay."""
-    from tidings.pipeline import forget as forgetting
+    from tidings.pipeline.personal import forget as forgetting
 
     with opened(create=False) as runtime:
         report = forgetting.forget(runtime, tenant, person, actor())

@@ -14,7 +14,7 @@ from tidings.model.deliveries import Status
 from tidings.model.reasons import Reason
 
 if TYPE_CHECKING:
-    from tidings.pipeline.by_hand import RetryReport
+    from tidings.pipeline.operations.by_hand import RetryReport
     from tidings.pipeline.runtime import Runtime
     from tidings.store.filters import Selection
 
@@ -37,8 +37,8 @@ def deliver(
     as_json: Json = False,
 ) -> None:
     """Send everything that is due, for every tenant unless one is named, then end."""
-    from tidings.pipeline import looping
-    from tidings.pipeline.dispatcher import Pass
+    from tidings.pipeline.running import looping
+    from tidings.pipeline.running.dispatcher import Pass
 
     with opened(create=False) as runtime:
         if dry_run:
@@ -76,8 +76,8 @@ def retry(
     as_json: Json = False,
 ) -> None:
     """Queue failed messages again, under their old keys."""
-    from tidings.pipeline import by_hand
-    from tidings.pipeline.replan import replan as plan_again
+    from tidings.pipeline.operations import by_hand
+    from tidings.pipeline.operations.replan import replan as plan_again
 
     selection = _of_case(selection, case)
     if mark_sent:
@@ -103,7 +103,7 @@ def cancel(
     as_json: Json = False,
 ) -> None:
     """Cancel messages that are still queued. Naming only a case ends its reminders too."""
-    from tidings.pipeline import by_hand
+    from tidings.pipeline.operations import by_hand
 
     selection = _of_case(selection, case)
     if not everything and not _is_narrowed(selection):
@@ -138,7 +138,7 @@ def _queued(runtime: "Runtime") -> tuple[int, int]:
 
 
 def _list_due(runtime: "Runtime", channel: str | None, limit: int | None, tenant: str | None, as_json: bool) -> None:
-    from tidings.pipeline.dispatcher import due
+    from tidings.pipeline.running.dispatcher import due
     from tidings.store import stats
 
     if as_json:
@@ -154,7 +154,7 @@ def _list_due(runtime: "Runtime", channel: str | None, limit: int | None, tenant
 
 
 def _mark_sent(selection: "Selection", dry_run: bool, as_json: bool) -> None:
-    from tidings.pipeline import by_hand
+    from tidings.pipeline.operations import by_hand
     from tidings.store import log
 
     if set(selection.statuses) - {Status.UNKNOWN}:

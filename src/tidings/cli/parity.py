@@ -45,8 +45,8 @@ def parity(
     from tidings.digit.switching.old_messages import read_old_messages
     from tidings.digit.switching.parity import compare, recorded_events
     from tidings.formats.events_file import open_events
-    from tidings.pipeline.people import region_of
-    from tidings.pipeline.rules import standing
+    from tidings.pipeline.operations.rules import standing
+    from tidings.pipeline.personal.people import region_of
     from tidings.rulefiles import load_rules
     from tidings.store.filters import Selection
 

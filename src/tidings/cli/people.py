@@ -11,7 +11,7 @@ from tidings.cli.output import counted, document, note, print_json, print_table,
 
 if TYPE_CHECKING:
     from tidings.model.people import Person
-    from tidings.pipeline.people import Change
+    from tidings.pipeline.personal.people import Change
     from tidings.pipeline.runtime import Runtime
 
 Role = Annotated[str | None, typer.Option(parser=name_of, metavar="NAME", help="Only the holders of this role.")]
@@ -33,7 +33,7 @@ def import_(
 ) -> None:
     """Add and update people, all or nothing."""
     from tidings.formats.people_file import read_people
-    from tidings.pipeline.people import region_of, save_people
+    from tidings.pipeline.personal.people import region_of, save_people
 
     with opened(create=not dry_run) as runtime:
         with progress("Reading"):

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from tidings.model.people import Person
     from tidings.model.plans import Story
     from tidings.model.time import Clock
-    from tidings.pipeline.preview import PlannedMessage
+    from tidings.pipeline.incoming.preview import PlannedMessage
     from tidings.pipeline.runtime import Runtime
 
 
@@ -76,7 +76,7 @@ def _from_files(
     files: list[str], people: str | None, tenant: str | None, encoding: str | None, clock: "Clock"
 ) -> _Previewer:
     from tidings.directory.memory import MemoryDirectory
-    from tidings.pipeline.preview import preview as plan
+    from tidings.pipeline.incoming.preview import preview as plan
     from tidings.planning.plan import Planner
     from tidings.rulefiles import load_rules
 
@@ -102,8 +102,8 @@ def _from_files(
 def _from_store(
     runtime: "Runtime", people: str | None, tenant: str, encoding: str | None, clock: "Clock"
 ) -> _Previewer:
-    from tidings.pipeline.jobs import Batch
-    from tidings.pipeline.people import region_of
+    from tidings.pipeline.incoming.jobs import Batch
+    from tidings.pipeline.personal.people import region_of
 
     runtime.clock = clock
     if people:

@@ -11,7 +11,7 @@ from tidings.cli.output import counted, note, print_json, print_table, say, warn
 from tidings.model.errors import TidingsError
 
 if TYPE_CHECKING:
-    from tidings.pipeline.provider_admin import ProviderView
+    from tidings.pipeline.operations.provider_admin import ProviderView
 
 group = typer.Typer(no_args_is_help=True, help="List, test, pause and adjust the ways in which messages are sent.")
 
@@ -32,7 +32,7 @@ def certify(
     as_json: Json = False,
 ) -> None:
     """Check a channel's route, providers and texts without sending anything."""
-    from tidings.pipeline import certify as certifying
+    from tidings.pipeline.operations import certify as certifying
 
     with opened() as runtime:
         found = certifying.certify(runtime, tenant, channel, require_live=require_live)
@@ -51,7 +51,7 @@ def certify(
 @group.command("list")
 def list_providers(tenant: EveryTenant = None, as_json: Json = False) -> None:
     """Show each provider's health and the settings that are not secret."""
-    from tidings.pipeline import provider_admin
+    from tidings.pipeline.operations import provider_admin
 
     with opened(create=False) as runtime:
         views = provider_admin.list_providers(runtime, tenant)
@@ -79,7 +79,7 @@ def test(
     as_json: Json = False,
 ) -> None:
     """Send one real test message, which is logged like any other."""
-    from tidings.pipeline import probe
+    from tidings.pipeline.operations import probe
 
     with opened() as runtime:
         queued = probe.queue_test(
@@ -108,7 +108,7 @@ def test(
 @group.command()
 def pause(name: Name) -> None:
     """Stop sending through a provider, for all tenants. Its messages wait."""
-    from tidings.pipeline.by_hand import set_paused
+    from tidings.pipeline.operations.by_hand import set_paused
 
     with opened() as runtime:
         set_paused(runtime, name, True, actor())
@@ -118,7 +118,7 @@ def pause(name: Name) -> None:
 @group.command()
 def resume(name: Name) -> None:
     """End a provider's pause, whatever caused it."""
-    from tidings.pipeline.by_hand import set_paused
+    from tidings.pipeline.operations.by_hand import set_paused
 
     with opened() as runtime:
         set_paused(runtime, name, False, actor())
@@ -135,7 +135,7 @@ def set_overrides(
     tenant: Tenant = "default",
 ) -> None:
     """Override a provider's settings for a tenant and its children."""
-    from tidings.pipeline import provider_admin
+    from tidings.pipeline.operations import provider_admin
 
     if reset == bool(pairs):
         raise typer.BadParameter("give KEY=VALUE pairs, or else --reset")

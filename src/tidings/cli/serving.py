@@ -40,9 +40,9 @@ def serve(
 def worker() -> None:
     """Plan and send as work comes in. Any number may run at once."""
     from tidings.kafka.service import intake_for
-    from tidings.pipeline.looping import run_until_signalled
-    from tidings.pipeline.together import Together
-    from tidings.pipeline.worker import Worker
+    from tidings.pipeline.running.looping import run_until_signalled
+    from tidings.pipeline.running.together import Together
+    from tidings.pipeline.running.worker import Worker
 
     with opened("info") as runtime:
         run_until_signalled(Together([Worker(runtime), intake_for(runtime)]))

@@ -21,7 +21,7 @@ def register(app: typer.Typer) -> None:
 
 
 def _role(text: str) -> str:
-    from tidings.pipeline.accounts import USER_ROLES
+    from tidings.pipeline.identity.accounts import USER_ROLES
 
     if text.lower() not in USER_ROLES:
         raise typer.BadParameter(f"choose from {', '.join(USER_ROLES)}")
@@ -49,7 +49,7 @@ def add(
     json: Json = False,
 ) -> None:
     """Give a user a role. For a new user, print the link with which they choose a password."""
-    from tidings.pipeline import accounts, passwords
+    from tidings.pipeline.identity import accounts, passwords
     from tidings.store.accounts import Grant
 
     password = _read_password() if password_stdin else None
@@ -72,7 +72,7 @@ def add(
 def list_(tenant: AnyTenant = None, json: Json = False) -> None:
     """List users, one line for each role."""
     from tidings.model.time import to_iso
-    from tidings.pipeline import accounts
+    from tidings.pipeline.identity import accounts
 
     with opened(create=False) as runtime:
         held = accounts.listing(runtime, tenant)
@@ -93,7 +93,7 @@ def list_(tenant: AnyTenant = None, json: Json = False) -> None:
 @group.command()
 def reset(name: Name, password_stdin: PasswordStdin = False, json: Json = False) -> None:
     """Print a link with which the user chooses a new password, or set one."""
-    from tidings.pipeline import accounts, passwords
+    from tidings.pipeline.identity import accounts, passwords
 
     password = _read_password() if password_stdin else None
     with opened(create=False) as runtime:
@@ -109,7 +109,7 @@ def reset(name: Name, password_stdin: PasswordStdin = False, json: Json = False)
 @group.command()
 def remove(name: Name, tenant: AnyTenant = None, json: Json = False) -> None:
     """Take away a user's role in one tenant, or remove the user. It holds from their next request."""
-    from tidings.pipeline import accounts
+    from tidings.pipeline.identity import accounts
 
     with opened(create=False) as runtime:
         accounts.revoke(runtime, name, tenant, actor())
@@ -121,14 +121,14 @@ def remove(name: Name, tenant: AnyTenant = None, json: Json = False) -> None:
 
 
 def _read_password() -> str:
-    from tidings.pipeline.passwords import checked
+    from tidings.pipeline.identity.passwords import checked
 
     return checked(sys.stdin.readline().rstrip("\r\n"))
 
 
 def _new_link(runtime: "Runtime", name: str) -> str:
     from tidings.console.door import invitation_link
-    from tidings.pipeline import passwords
+    from tidings.pipeline.identity import passwords
 
     token, public_url = passwords.new_link(runtime, name, actor()), runtime.settings.public_url
     advice = "" if public_url else " If `tidings serve` listens elsewhere, change its host and port."

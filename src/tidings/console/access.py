@@ -9,9 +9,9 @@ from tidings.console.door import invitation_link
 from tidings.console.guards import Administering, tenant_router
 from tidings.console.visit import Visit
 from tidings.model.errors import TidingsError
-from tidings.pipeline import access, accounts, passwords
-from tidings.pipeline.access import Role
-from tidings.pipeline.accounts import EVERY_TENANT
+from tidings.pipeline.identity import access, accounts, passwords
+from tidings.pipeline.identity.access import Role
+from tidings.pipeline.identity.accounts import EVERY_TENANT
 from tidings.store import audit
 from tidings.store.accounts import Grant
 

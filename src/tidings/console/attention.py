@@ -10,7 +10,7 @@ from tidings.console.wording import counted, in_field, span
 from tidings.model.deliveries import Status
 from tidings.model.reasons import Reason
 from tidings.pipeline.configuration import Configuration
-from tidings.pipeline.status import ProviderStatus, StatusReport
+from tidings.pipeline.operations.status import ProviderStatus, StatusReport
 from tidings.rules.checker import Finding, check
 from tidings.store import traffic
 from tidings.store.filters import Selection

@@ -6,9 +6,9 @@ from tidings.console.guards import AnyGuest, AnyMember, tenant_named
 from tidings.console.visit import CONSOLE, SESSION_COOKIE, Guest
 from tidings.model.errors import InvalidInput, TidingsError
 from tidings.model.names import DEFAULT_TENANT
-from tidings.pipeline import accounts, passwords, sign_in
-from tidings.pipeline.access import Forbidden
-from tidings.pipeline.sign_in import Throttled
+from tidings.pipeline.identity import accounts, passwords, sign_in
+from tidings.pipeline.identity.access import Forbidden
+from tidings.pipeline.identity.sign_in import Throttled
 from tidings.store.accounts import User
 
 router = APIRouter(prefix=CONSOLE)

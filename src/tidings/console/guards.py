@@ -14,8 +14,8 @@ from tidings.api.problems import Refusal
 from tidings.console.visit import IN_A_TENANT, SESSION_COOKIE, Guest, Member, Visit
 from tidings.model.errors import InvalidInput, NotFound
 from tidings.model.names import checked_tenant
-from tidings.pipeline import accounts, sign_in
-from tidings.pipeline.access import Permission
+from tidings.pipeline.identity import accounts, sign_in
+from tidings.pipeline.identity.access import Permission
 from tidings.store.accounts import User
 
 LARGEST_FORM = 16 * MEGABYTE

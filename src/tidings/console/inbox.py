@@ -7,7 +7,8 @@ from tidings.console.guards import Reading, tenant_router
 from tidings.console.visit import Visit
 from tidings.console.wording import counted
 from tidings.model.errors import NotFound
-from tidings.pipeline import accounts, inbox
+from tidings.pipeline import inbox
+from tidings.pipeline.identity import accounts
 from tidings.pipeline.inbox import Reader
 
 router = tenant_router("inbox")

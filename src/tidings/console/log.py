@@ -19,7 +19,7 @@ from tidings.model.deliveries import Status
 from tidings.model.errors import InvalidInput
 from tidings.model.events import REMINDER_SOURCE
 from tidings.model.reasons import Reason
-from tidings.pipeline import export
+from tidings.pipeline.operations import export
 from tidings.store import log, traffic
 from tidings.store.filters import Selection
 

@@ -6,7 +6,7 @@ from tidings.console import chart
 from tidings.console.attention import concerns
 from tidings.console.guards import Reading, tenant_router
 from tidings.model.time import to_millis
-from tidings.pipeline import status
+from tidings.pipeline.operations import status
 from tidings.store import traffic
 
 router = tenant_router()

@@ -19,9 +19,9 @@ from tidings.formats.people_file import PERSON_COLUMNS, normalized, read_people
 from tidings.formats.source import Upload
 from tidings.model.errors import Conflict, InvalidInput, Problem, TidingsError
 from tidings.model.people import Person
-from tidings.pipeline import links, preferences
-from tidings.pipeline.forget import forget
-from tidings.pipeline.people import Change, ImportReport, region_of, save_people
+from tidings.pipeline.choices import links, preferences
+from tidings.pipeline.personal.forget import forget
+from tidings.pipeline.personal.people import Change, ImportReport, region_of, save_people
 from tidings.store import log, people, traffic
 from tidings.store.filters import Selection
 

@@ -12,10 +12,11 @@ from tidings.console.guards import Administering, Reading, tenant_router
 from tidings.console.visit import Visit
 from tidings.model.channels import INAPP, known_channels
 from tidings.model.errors import NotFound, TidingsError
-from tidings.pipeline import accounts, by_hand, probe, provider_admin
-from tidings.pipeline.access import Forbidden
-from tidings.pipeline.certify import certify, certify_in_use
-from tidings.pipeline.provider_admin import ProviderView
+from tidings.pipeline.identity import accounts
+from tidings.pipeline.identity.access import Forbidden
+from tidings.pipeline.operations import by_hand, probe, provider_admin
+from tidings.pipeline.operations.certify import certify, certify_in_use
+from tidings.pipeline.operations.provider_admin import ProviderView
 
 router = tenant_router("providers")
 
@@ -74,7 +75,8 @@ def reset_settings(visit: Administering, name: str) -> Response:
 
 @router.post("/{name}/test")
 def send_test(visit: Administering, name: str) -> Response:
-    given = {key: visit.field(f"test.{key}") or None for key in ("channel", "to", "person", "text", "template")}
+    fields = ("channel", "to", "person", "text", "template")
+    given: dict[str, Any] = {key: visit.field(f"test.{key}") or None for key in fields}
     parameters = visit.field("test.parameters").splitlines()
     try:
         delivery = probe.queue_test(visit.runtime, visit.tenant, name, visit.actor, parameters=parameters, **given)

@@ -13,9 +13,9 @@ from tidings.model.deliveries import Status
 from tidings.model.errors import NotFound
 from tidings.model.reasons import Reason
 from tidings.model.records import Delivery
-from tidings.pipeline import by_hand
-from tidings.pipeline.by_hand import RETRIABLE, RetryReport
-from tidings.pipeline.replan import REPLANNABLE, replan
+from tidings.pipeline.operations import by_hand
+from tidings.pipeline.operations.by_hand import RETRIABLE, RetryReport
+from tidings.pipeline.operations.replan import REPLANNABLE, replan
 from tidings.store import log, traffic
 from tidings.store.filters import Selection
 

@@ -14,7 +14,7 @@ from tidings.console.guards import AnyGuest
 from tidings.console.rendering import static_files
 from tidings.console.visit import CONSOLE, Guest
 from tidings.model.errors import NotFound
-from tidings.pipeline import passwords
+from tidings.pipeline.identity import passwords
 from tidings.pipeline.runtime import Runtime
 
 _PAGES = (door, sso, overview, configure, log, remedies, providers, people, inbox, access)

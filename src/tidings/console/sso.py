@@ -10,8 +10,8 @@ from tidings.console.guards import AnyGuest
 from tidings.console.visit import CONSOLE, Guest
 from tidings.model import tokens
 from tidings.model.errors import NotFound, TidingsError
-from tidings.pipeline.access import Forbidden
-from tidings.pipeline.single_sign_on import Attempt, Issuer, new_attempt
+from tidings.pipeline.identity.access import Forbidden
+from tidings.pipeline.identity.single_sign_on import Attempt, Issuer, new_attempt
 
 router = APIRouter(prefix=f"{CONSOLE}/sso")
 

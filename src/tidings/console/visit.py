@@ -20,8 +20,8 @@ from tidings.console.wording import as_datetime
 from tidings.model import tokens
 from tidings.model.errors import InvalidInput, TidingsError
 from tidings.model.time import Millis
-from tidings.pipeline import accounts, sign_in
-from tidings.pipeline.access import Caller, Permission
+from tidings.pipeline.identity import accounts, sign_in
+from tidings.pipeline.identity.access import Caller, Permission
 from tidings.pipeline.runtime import Runtime
 from tidings.store.accounts import User
 

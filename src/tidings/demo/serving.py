@@ -17,8 +17,10 @@ from tidings.demo.town import open_town
 from tidings.formats.people_file import read_people
 from tidings.model.names import DEFAULT_TENANT
 from tidings.model.time import ManualClock, SystemClock, to_datetime
-from tidings.pipeline import accounts, looping, passwords, people, sign_in
-from tidings.pipeline.access import Role
+from tidings.pipeline.identity import accounts, passwords, sign_in
+from tidings.pipeline.identity.access import Role
+from tidings.pipeline.personal import people
+from tidings.pipeline.running import looping
 from tidings.providers.memory import MemoryProvider
 from tidings.server import Server
 from tidings.settings.loading import load_settings

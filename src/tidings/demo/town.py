@@ -17,8 +17,10 @@ from tidings.model.events import Event
 from tidings.model.names import DEFAULT_TENANT
 from tidings.model.records import Delivery
 from tidings.model.time import ManualClock, SystemClock, to_datetime
-from tidings.pipeline import intake, looping, people
-from tidings.pipeline.dispatcher import Pass
+from tidings.pipeline.incoming import intake
+from tidings.pipeline.personal import people
+from tidings.pipeline.running import looping
+from tidings.pipeline.running.dispatcher import Pass
 from tidings.pipeline.runtime import Runtime
 from tidings.settings.loading import load_settings
 from tidings.store import log

@@ -9,9 +9,10 @@ from typing import Any
 from tidings.model.events import Event
 from tidings.model.outcomes import Message, Outcome, Result
 from tidings.model.time import ManualClock
-from tidings.pipeline import intake, looping
-from tidings.pipeline.dispatcher import Pass
-from tidings.pipeline.preferences import record_consent
+from tidings.pipeline.choices.preferences import record_consent
+from tidings.pipeline.incoming import intake
+from tidings.pipeline.running import looping
+from tidings.pipeline.running.dispatcher import Pass
 from tidings.pipeline.runtime import Runtime
 
 LENGTH = timedelta(days=7)

@@ -16,7 +16,7 @@ from tidings.digit.rules.export import Export, export
 from tidings.digit.rules.rows import RowKey
 from tidings.digit.rules.wording import text_as_html
 from tidings.model.errors import Conflict, InvalidInput, Problem, Unavailable
-from tidings.pipeline import rules
+from tidings.pipeline.operations import rules
 from tidings.pipeline.runtime import Runtime
 from tidings.rules.schema import RulesDocument
 from tidings.store.revisions import Revision

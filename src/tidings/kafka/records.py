@@ -12,7 +12,7 @@ from tidings.model.errors import InvalidInput
 from tidings.model.events import MAX_EVENT_BYTES, Event
 from tidings.model.names import DEFAULT_TENANT, checked_name, checked_tenant, is_within
 from tidings.model.privacy import mask
-from tidings.pipeline import intake
+from tidings.pipeline.incoming import intake
 from tidings.pipeline.runtime import Runtime
 from tidings.providers.exchange import json_bytes
 from tidings.settings.kafka import BridgeFeed, DigitFeed, EventsFeed, Feed, PgrFeed

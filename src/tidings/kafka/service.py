@@ -3,9 +3,9 @@
 from tidings.kafka.provider import KafkaProviderSettings
 from tidings.kafka.reader import Reader
 from tidings.model.errors import InvalidInput
-from tidings.pipeline.looping import Stoppable
+from tidings.pipeline.running.looping import Stoppable
+from tidings.pipeline.running.together import Together
 from tidings.pipeline.runtime import Runtime
-from tidings.pipeline.together import Together
 from tidings.settings.kafka import BridgeFeed, KafkaSettings
 
 

@@ -15,7 +15,7 @@ from tidings.console.configure.notes import Misfilled, Notes
 from tidings.console.configure.traffic import replay
 from tidings.digit.saving import PartialWrite, save_rules
 from tidings.model.errors import Conflict, InvalidInput, TidingsError
-from tidings.pipeline.rules import is_same
+from tidings.pipeline.operations.rules import is_same
 from tidings.rulefiles import LoadedRules, load_rules
 from tidings.rules.checker import Finding
 from tidings.rules.diff import describe_changes

@@ -7,7 +7,7 @@ from time import perf_counter
 from typing import Any
 
 from tidings.model.time import to_datetime
-from tidings.pipeline.impact import Impact, impact
+from tidings.pipeline.operations.impact import Impact, impact
 from tidings.pipeline.runtime import Runtime
 from tidings.rules.schema import RulesDocument, When
 from tidings.rules.steps import fires_on

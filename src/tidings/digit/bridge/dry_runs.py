@@ -13,12 +13,12 @@ from tidings.model.errors import InvalidInput
 from tidings.model.events import DirectEvent, Event
 from tidings.model.plans import Story
 from tidings.model.reasons import Reason
-from tidings.pipeline import intake
-from tidings.pipeline.access import Permission
-from tidings.pipeline.intake import EmitReport
-from tidings.pipeline.jobs import Batch
-from tidings.pipeline.preferences import read_consent
-from tidings.pipeline.preview import PlannedMessage
+from tidings.pipeline.choices.preferences import read_consent
+from tidings.pipeline.identity.access import Permission
+from tidings.pipeline.incoming import intake
+from tidings.pipeline.incoming.intake import EmitReport
+from tidings.pipeline.incoming.jobs import Batch
+from tidings.pipeline.incoming.preview import PlannedMessage
 from tidings.pipeline.runtime import Runtime
 from tidings.store import audit, events
 from tidings.store.dispatches import CHECKED_SOURCE

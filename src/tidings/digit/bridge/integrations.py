@@ -12,9 +12,9 @@ from tidings.digit.wire import Wire, masked
 from tidings.model.deliveries import Content, Status
 from tidings.model.errors import InvalidInput
 from tidings.model.records import Delivery
-from tidings.pipeline import certify, probe, provider_admin
+from tidings.pipeline.operations import certify, probe, provider_admin
+from tidings.pipeline.operations.samples import sample_message
 from tidings.pipeline.runtime import Runtime
-from tidings.pipeline.samples import sample_message
 from tidings.providers.novu import step_type
 from tidings.settings.digit import CHANNELS
 from tidings.store import log

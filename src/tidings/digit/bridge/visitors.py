@@ -10,7 +10,7 @@ from tidings.digit.wire import User, read_answer
 from tidings.model.errors import TidingsError
 from tidings.model.names import is_within
 from tidings.model.time import Clock
-from tidings.pipeline.access import Caller, Forbidden, Permission
+from tidings.pipeline.identity.access import Caller, Forbidden, Permission
 
 _PASS_KEPT = 60_000
 

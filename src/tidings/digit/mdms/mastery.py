@@ -3,7 +3,7 @@
 from typing import Any
 
 from tidings.model.errors import Conflict
-from tidings.pipeline import rules
+from tidings.pipeline.operations import rules
 from tidings.pipeline.runtime import Runtime
 from tidings.rules.schema import RulesDocument
 

@@ -14,7 +14,7 @@ from tidings.digit.mdms.snapshot import Snapshot
 from tidings.model.errors import Conflict, InvalidInput, Problem, TidingsError, Unavailable
 from tidings.model.names import is_within
 from tidings.model.time import millis, to_iso
-from tidings.pipeline import rules
+from tidings.pipeline.operations import rules
 from tidings.pipeline.runtime import Periodic, Runtime
 from tidings.rules.diff import describe_changes
 from tidings.rules.schema import Mode, RulesDocument

@@ -17,8 +17,8 @@ from tidings.model.plans import Planned, Story
 from tidings.model.privacy import mask
 from tidings.model.records import Record
 from tidings.model.time import to_millis
-from tidings.pipeline.jobs import Batch
-from tidings.pipeline.planner import BATCH
+from tidings.pipeline.incoming.jobs import Batch
+from tidings.pipeline.incoming.planner import BATCH
 from tidings.pipeline.runtime import Runtime
 from tidings.planning.plan import Planner
 from tidings.rules.schema import RulesDocument

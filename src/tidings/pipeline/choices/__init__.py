@@ -1,0 +1,1 @@
+"""What people decide for themselves: consent, language and linked chats."""

@@ -1,0 +1,146 @@
+"""Reading and recording one person's consent, for the preference page, the API, the console and the commands."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from tidings.model.errors import InvalidInput, did_you_mean
+from tidings.model.names import checked_name
+from tidings.model.privacy import hashed_id, mask
+from tidings.model.records import Record
+from tidings.model.time import Millis, to_datetime, to_millis
+from tidings.pipeline.choices.consent import address_subject, applying, last_word, person_subject
+from tidings.pipeline.choices.recipients import Recipient, identify, is_hashed, personal_channels
+from tidings.pipeline.runtime import Runtime
+from tidings.rules.schema import ConsentPolicy
+from tidings.store import audit, consents
+from tidings.store.consents import Decision
+
+# The caller's clock may be this far ahead of ours.
+_CLOCK_SKEW = 300_000
+
+
+@dataclass(frozen=True, slots=True)
+class ConsentDecision(Record):
+    channel: str
+    granted: bool
+    how: str
+    decided_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class ChannelConsent(Record):
+    channel: str
+    # Whether the tenant's policy and the last decision let a message go. An outside source is not asked.
+    allowed: bool
+    # The last decision. All three are None if the person has not said.
+    granted: bool | None = None
+    how: str | None = None
+    decided_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PersonConsent(Record):
+    tenant: str
+    # As the log shows it.
+    person: str
+    # Whether they are stored, or have had a delivery.
+    known: bool
+    policy: ConsentPolicy
+    # The language that they chose themselves.
+    locale: str | None
+    channels: list[ChannelConsent]
+    # Oldest first.
+    history: list[ConsentDecision]
+
+
+def read_consent(runtime: Runtime, tenant: str, person: str) -> PersonConsent:
+    with runtime.database.read() as connection:
+        return consent_of(runtime, connection, identify(runtime, connection, tenant, person))
+
+
+def record_consent(
+    runtime: Runtime,
+    tenant: str,
+    person: str,
+    answers: Mapping[str, bool],
+    *,
+    how: str,
+    actor: str,
+    at: datetime | None = None,
+) -> PersonConsent:
+    """Records what a person said about each channel in `answers`. With an earlier `at`, a later decision still wins."""
+    answers = {_checked_channel(channel): granted for channel, granted in answers.items()}
+    if not answers:
+        raise InvalidInput("name at least one", "channels")
+    try:
+        how = mask(checked_name(how))
+    except ValueError as error:
+        raise InvalidInput(f"{error}; say how the person told you, such as 'signed form'", "how") from None
+    now = runtime.now()
+    if at and to_millis(at) > now + _CLOCK_SKEW:
+        raise InvalidInput("is in the future; give the time at which the person decided", "decided_at")
+    with runtime.database.write() as connection:
+        recipient = identify(runtime, connection, tenant, person)
+        decide(runtime, connection, recipient, answers, how, min(to_millis(at), now) if at else now)
+        said = ", ".join(f"{channel} {'yes' if granted else 'no'}" for channel, granted in answers.items())
+        audit.record(connection, tenant, actor, "people.consent", f"{recipient.id}: {said} ({how})", now)
+        return consent_of(runtime, connection, recipient)
+
+
+def decide(
+    runtime: Runtime, connection: Connection, recipient: Recipient, answers: Mapping[str, bool], how: str, at: Millis
+) -> None:
+    decisions = [
+        Decision(subject, recipient.tenant, channel, granted, how, at)
+        for channel, granted in answers.items()
+        for subject in _subjects_to_file(runtime.secret, recipient, channel, granted)
+    ]
+    consents.record(connection, decisions)
+
+
+def consent_of(runtime: Runtime, connection: Connection, recipient: Recipient) -> PersonConsent:
+    rules = runtime.configuration(connection).rules(recipient.tenant)
+    policy = rules.consent if rules else "opt_out"
+    person = person_subject(runtime.secret, recipient.id)
+    channels, history = [], []
+    for channel in personal_channels():
+        address = recipient.address(channel)
+        theirs = consents.about(connection, [person, address_subject(runtime.secret, address)] if address else [person])
+        theirs = applying(theirs, recipient.tenant, person, channel)
+        channels.append(_standing(channel, policy, last_word(theirs, recipient.tenant, person)))
+        said = [ConsentDecision(channel, one.granted, one.how, to_datetime(one.decided_at)) for one in theirs]
+        # One decision can be filed more than once: under the person and their address, or for several tenants.
+        history += [one for before, one in zip([None, *said], said, strict=False) if one != before]
+    history.sort(key=lambda one: one.decided_at)
+    locale = recipient.chosen.get("locale")
+    return PersonConsent(recipient.tenant, recipient.id, recipient.known, policy, locale, channels, history)
+
+
+def _standing(channel: str, policy: ConsentPolicy, last: Decision | None) -> ChannelConsent:
+    if last is None:
+        return ChannelConsent(channel, allowed=policy != "opt_in")
+    return ChannelConsent(
+        channel, last.granted or policy == "off", last.granted, last.how, to_datetime(last.decided_at)
+    )
+
+
+def _subjects_to_file(secret: bytes, recipient: Recipient, channel: str, granted: bool) -> list[str]:
+    """Someone without an id is known by whichever address an event gives first, so their no follows the address too.
+
+    Their yes does so only for the address that names them: another may be a phone that they share.
+    """
+    subjects, address = [person_subject(secret, recipient.id)], recipient.address(channel)
+    if address and is_hashed(recipient.id) and (not granted or hashed_id(secret, address) == recipient.id):
+        subjects.append(address_subject(secret, address))
+    return subjects
+
+
+def _checked_channel(name: str) -> str:
+    channels = personal_channels()
+    if name.lower() not in channels:
+        advice = did_you_mean(name, channels) or f" Those that do are: {', '.join(channels)}."
+        raise InvalidInput(f"{mask(name[:40])!r} is not a channel that needs consent.{advice}", "channels")
+    return name.lower()

@@ -1,0 +1,169 @@
+"""The console's users, and their roles in each tenant.
+
+Where a function takes `by`, that is the user who acts, or None for the operator at a shell.
+"""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sqlalchemy import Connection
+
+from tidings.model.errors import Conflict, InvalidInput, NotFound, did_you_mean
+from tidings.model.names import DEFAULT_TENANT, checked_name, checked_tenant, is_within
+from tidings.model.privacy import mask
+from tidings.pipeline.identity.access import Caller, Forbidden, Role
+from tidings.pipeline.runtime import Runtime
+from tidings.store import accounts, audit, tenants
+from tidings.store.accounts import Grant, User
+from tidings.store.database import take_turn
+
+EVERY_TENANT = "*"
+# Weakest first. A sender is an application, and has no use for the console.
+USER_ROLES = (Role.VIEWER, Role.EDITOR, Role.ADMIN)
+
+_USER_NAME = re.compile(r"\S{1,200}")
+
+
+def user_name(text: str) -> str:
+    """The one spelling under which a name is kept."""
+    name = unicodedata.normalize("NFKC", text).strip().casefold()
+    if not _USER_NAME.fullmatch(name) or not name.isprintable():
+        raise InvalidInput("a user name is one word or an email address, of at most 200 characters")
+    return name
+
+
+def actor_of(user: User) -> str:
+    """Viewers read who made a change, so a name that is an address is cut short."""
+    return f"user:{user.name}" if mask(user.name) == user.name else f"user:{mask(user.name.split('@')[0])}#{user.id}"
+
+
+def role_in(user: User, tenant: str) -> Role | None:
+    """The strongest of those that reach the tenant."""
+    held = (Role(grant.role) for grant in user.grants if _covers(grant, tenant))
+    return max(held, key=USER_ROLES.index, default=None)
+
+
+def caller_in(user: User, tenant: str) -> Caller | None:
+    role = role_in(user, tenant)
+    return Caller(actor_of(user), role, tenant) if role else None
+
+
+def person_in(user: User, tenant: str) -> str | None:
+    """The id of the person whose inbox the user reads there."""
+    named = [grant for grant in user.grants if grant.person and _covers(grant, tenant)]
+    named.sort(key=lambda grant: (grant.tenant != EVERY_TENANT, len(grant.tenant)))
+    return named[-1].person if named else None
+
+
+def tenants_of(runtime: Runtime, user: User) -> list[str]:
+    with runtime.database.read() as connection:
+        known = tenants.known(connection) - {EVERY_TENANT} or {DEFAULT_TENANT}
+    # A state that keeps nothing of its own is still the place from which to see all of its cities.
+    known |= {name.rsplit(".", cut)[0] for name in known for cut in range(1, name.count(".") + 1)}
+    return sorted(name for name in known if role_in(user, name))
+
+
+def listing(runtime: Runtime, tenant: str | None = None, by: User | None = None) -> list[tuple[User, Grant]]:
+    """The roles held in the tenant and its children, and those held in every tenant if `by` may manage them."""
+    with runtime.database.read() as connection:
+        users = accounts.everyone(connection)
+    return [
+        (user, grant)
+        for user in users
+        for grant in user.grants
+        if _administers(by, grant.tenant)
+        and (tenant is None or grant.tenant == EVERY_TENANT or is_within(grant.tenant, tenant))
+    ]
+
+
+def administers_all(runtime: Runtime, user: User, names: Sequence[str]) -> bool:
+    """Of the named tenants or, if none is named, of all that the store knows."""
+    with runtime.database.read() as connection:
+        return all(_administers(user, name) for name in names or tenants.known(connection) - {EVERY_TENANT})
+
+
+def is_in_charge_of(by: User | None, user: User) -> bool:
+    """Whoever can set a user's password gains all of that user's roles, so must have them already."""
+    return all(_administers(by, grant.tenant) for grant in user.grants)
+
+
+def grant(runtime: Runtime, name: str, wanted: Grant, actor: str, by: User | None = None) -> bool:
+    """Gives a role in a tenant, in place of any held there. True if the user is new."""
+    name, wanted = user_name(name), _checked(wanted)
+    _require_administrator(by, wanted.tenant)
+    with runtime.database.write() as connection:
+        take_turn(connection, "users")
+        known = accounts.named(connection, name)
+        user = known or accounts.add(connection, name, runtime.now())
+        if by and by.id == user.id and wanted.role != Role.ADMIN:
+            raise Conflict("you cannot lower your own role; ask another administrator")
+        if not is_in_charge_of(by, user) and all(held.tenant != wanted.tenant for held in user.grants):
+            # Someone else may have chosen this name first, and would be let in.
+            raise Conflict("this name is taken; choose another, or ask an administrator of every tenant")
+        accounts.put_grant(connection, user.id, wanted)
+        if known and all(held.tenant != wanted.tenant for held in user.grants):
+            # Whoever made an earlier link may have no say in this tenant.
+            accounts.change(connection, user.id, link_digest=None)
+        inbox = f", with the inbox of {wanted.person}" if wanted.person else ""
+        record(runtime, connection, [wanted], actor, "users.grant", f"{actor_of(user)}, as {wanted.role}{inbox}")
+    return known is None
+
+
+def revoke(runtime: Runtime, name: str, tenant: str | None, actor: str, by: User | None = None) -> None:
+    """Takes away the role in one tenant, or with None all roles. A user without any is removed."""
+    with runtime.database.write() as connection:
+        take_turn(connection, "users")
+        user = find(connection, name, by)
+        lost = [held for held in user.grants if tenant in (None, held.tenant) and _administers(by, held.tenant)]
+        if not lost:
+            raise NotFound(f"the user holds no role in {tenant}")
+        rest = replace(user, grants=tuple(held for held in user.grants if held not in lost))
+        if by and by.id == user.id and not is_in_charge_of(rest, user):
+            raise Conflict("you cannot remove your own role; ask another administrator")
+        for held in lost:
+            accounts.drop_grant(connection, user.id, held.tenant)
+        if not rest.grants:
+            accounts.remove(connection, user.id)
+        record(runtime, connection, lost, actor, "users.revoke", actor_of(user))
+
+
+def find(connection: Connection, name: str, by: User | None) -> User:
+    user = accounts.named(connection, user_name(name))
+    if user is None or not any(_administers(by, held.tenant) for held in user.grants):
+        advice = "" if by else did_you_mean(name, (other.name for other in accounts.everyone(connection)))
+        raise NotFound(f"there is no such user.{advice}")
+    return user
+
+
+def record(runtime: Runtime, connection: Connection, held: list[Grant], actor: str, action: str, detail: str) -> None:
+    """In the audit trail of each tenant concerned."""
+    for one in held:
+        audit.record(connection, one.tenant, actor, action, detail, runtime.now())
+
+
+def _covers(held: Grant, tenant: str) -> bool:
+    return held.tenant == EVERY_TENANT or is_within(tenant, held.tenant)
+
+
+def _administers(by: User | None, tenant: str) -> bool:
+    return by is None or role_in(by, tenant) == Role.ADMIN
+
+
+def _require_administrator(by: User | None, tenant: str) -> None:
+    if not _administers(by, tenant):
+        raise Forbidden(f"you do not administer {'every tenant' if tenant == EVERY_TENANT else tenant}")
+
+
+def _checked(wanted: Grant) -> Grant:
+    if wanted.role not in USER_ROLES:
+        raise InvalidInput(f"must be one of {', '.join(USER_ROLES)}", "role")
+    try:
+        tenant = wanted.tenant if wanted.tenant == EVERY_TENANT else checked_tenant(wanted.tenant)
+    except ValueError as error:
+        raise InvalidInput(str(error), "tenant") from None
+    try:
+        return Grant(tenant, str(wanted.role), checked_name(wanted.person) if wanted.person else None)
+    except ValueError as error:
+        raise InvalidInput(str(error), "person") from None

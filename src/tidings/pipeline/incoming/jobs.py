@@ -1,0 +1,167 @@
+"""Planning one stored event with everything that it needs from the store and from outside."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from tidings.directory.remembering import RememberingDirectory
+from tidings.model.deliveries import Priority
+from tidings.model.directory import PreferenceSource
+from tidings.model.errors import Unavailable
+from tidings.model.events import DIGEST_SOURCE, OPERATOR_SOURCES, REMINDER_SOURCE, Event
+from tidings.model.people import Person
+from tidings.model.plans import Planned, Reminder, Story
+from tidings.model.privacy import public_id
+from tidings.model.reasons import Reason
+from tidings.model.time import Millis
+from tidings.pipeline.choices.consent import preferences_url
+from tidings.pipeline.configuration import Configuration
+from tidings.pipeline.incoming.placing import Placer
+from tidings.pipeline.incoming.preview import PlannedMessage, preview
+from tidings.pipeline.runtime import Runtime
+from tidings.planning.plan import Planner
+from tidings.planning.request import Link, sample_link
+from tidings.store import bulk, digests, people
+from tidings.store.deliveries import NewDelivery
+from tidings.store.events import Progress, StoredEvent
+
+
+@dataclass(slots=True, eq=False)
+class Job:
+    stored: StoredEvent
+    # Lazy: a large pool is planned as it is read, and an outage is raised from here.
+    deliveries: Iterator[NewDelivery]
+    story: Story
+    revision: str | None
+    started: bool = False
+    withdraws: bool = False
+
+    def done(self, now: Millis) -> Progress:
+        return Progress(self.stored.seq, "planned", now, 0, 0, self.withdraws, self.story.reason, self.story_json())
+
+    def story_json(self) -> str:
+        return bulk.as_json({"revision": self.revision, "rules": self.story.rules, "notes": self.story.notes})
+
+
+class Batch:
+    """Events that are planned under one configuration, and share the directory's answers."""
+
+    def __init__(self, runtime: Runtime, configuration: Configuration) -> None:
+        self.runtime = runtime
+        self.configuration = configuration
+        self._directory = RememberingDirectory(runtime.directory)
+        self._anyone_chose: dict[str, bool] = {}
+        self._preferences_down: set[str] = set()
+
+    def job(self, stored: StoredEvent) -> Job:
+        story = Story()
+        revision = None if stored.source in OPERATOR_SOURCES else self.configuration.revision(stored.tenant)
+        named = f"{revision.tenant}#{revision.number}" if revision else None
+        return Job(stored, self._deliveries(stored, story), story, named)
+
+    def read_ahead(self, batch: list[StoredEvent]) -> None:
+        """Lets one question to the directory cover everyone whom these events mention."""
+        for stored in batch:
+            self._directory.expect(stored.tenant, stored.mentioned_ids())
+
+    def preview(self, event: Event, story: Story, planner: Planner | None = None) -> Iterator[PlannedMessage]:
+        """What the event would send to today's people, under the rules in force or under `planner`'s."""
+        planner = planner or self.configuration.planner(event.tenant)
+        return preview(
+            planner,
+            self.enriched(event, planner),
+            directory=self._directory,
+            secret=self.runtime.secret,
+            now=self.runtime.now(),
+            story=story,
+            adjust=lambda page: self._with_their_choices(event.tenant, page),
+        )
+
+    def plan(
+        self,
+        planner: Planner,
+        event: Event,
+        now: Millis,
+        story: Story,
+        reminder: Reminder | None = None,
+        link: Link = sample_link,
+    ) -> Iterator[Planned]:
+        """Plans an event that is already enriched, for today's people."""
+        return planner.plan(
+            event,
+            directory=self._directory,
+            secret=self.runtime.secret,
+            now=now,
+            story=story,
+            reminder=reminder,
+            link=link,
+            adjust=lambda page: self._with_their_choices(event.tenant, page),
+        )
+
+    def enriched(self, event: Event, planner: Planner) -> Event:
+        enrich = self.runtime.enrichers.get(event.source)
+        return enrich(event, planner.rules) if enrich else event
+
+    def _deliveries(self, stored: StoredEvent, story: Story) -> Iterator[NewDelivery]:
+        event = stored.event()
+        if event is None:
+            story.reason = Reason.ERASED
+            return
+        planner = self.configuration.planner(None if stored.source in OPERATOR_SOURCES else stored.tenant)
+        stated, event = event.from_state, self.enriched(event, planner)
+        if stored.parent_seq is None and event.from_state != stated:
+            story.from_state = event.from_state
+        placer = Placer(self.runtime, stored, planner.rules)
+        yield from map(placer.place, self._planned(planner, stored, event, story))
+
+    def _planned(self, planner: Planner, stored: StoredEvent, event: Event, story: Story) -> Iterator[Planned]:
+        derivation = json.loads(stored.derivation or "{}")
+        link = partial(preferences_url, self.runtime, stored.tenant)
+        if stored.source == DIGEST_SOURCE:
+            with self.runtime.database.read() as connection:
+                items = digests.items(connection, stored.seq)
+            if not items:
+                story.reason = Reason.ERASED
+                return
+            story.notes.append(f"a digest of {len(items)}")
+            recipient, channel, priority = (derivation[name] for name in ("recipient", "channel", "priority"))
+            yield planner.plan_digest(
+                event,
+                items,
+                recipient=recipient,
+                channel=channel,
+                priority=Priority(priority),
+                now=self.runtime.now(),
+                link=link,
+            )
+            return
+        reminder = Reminder(**derivation) if stored.source == REMINDER_SOURCE else None
+        yield from self.plan(planner, event, self.runtime.now(), story, reminder, link)
+
+    def _with_their_choices(self, tenant: str, page: list[Person]) -> list[Person]:
+        """A language or Telegram chat that people chose themselves outranks what others say of them."""
+        if source := self.runtime.preferences:
+            page = [self._in_outside_language(source, tenant, person) for person in page]
+        if not self._anyone_chose.get(tenant, True):
+            return page
+        with self.runtime.database.read() as connection:
+            self._anyone_chose[tenant] = people.anyone_chose(connection, tenant)
+            ids = [public_id(self.runtime.secret, person) for person in page]
+            chosen = people.chosen(connection, tenant, ids)
+        return [
+            person.model_copy(update=chosen[shown]) if shown in chosen else person
+            for shown, person in zip(ids, page, strict=True)
+        ]
+
+    def _in_outside_language(self, source: PreferenceSource, tenant: str, person: Person) -> Person:
+        if tenant in self._preferences_down:
+            return person
+        try:
+            locale = source.locale(tenant, person.id) if person.id else None
+        except Unavailable:
+            if self.runtime.settings.consent.on_outage == "wait":
+                raise
+            self._preferences_down.add(tenant)
+            return person
+        return person.model_copy(update={"locale": locale}) if locale else person

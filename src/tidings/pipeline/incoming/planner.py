@@ -1,0 +1,251 @@
+"""Planning accepted events: a retried step, which can be cut short or repeated without losing or doubling anything."""
+
+import logging
+from collections import Counter, deque
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from itertools import islice
+
+from sqlalchemy import Connection
+
+from tidings.model.deliveries import Status
+from tidings.model.errors import InvalidInput, Unavailable
+from tidings.model.events import REMINDER_SOURCE
+from tidings.model.plans import Reminder
+from tidings.model.privacy import mask
+from tidings.model.reasons import Reason
+from tidings.model.time import Millis, millis
+from tidings.pipeline.failures import log_failure
+from tidings.pipeline.incoming.jobs import Batch, Job
+from tidings.pipeline.outcomes import announce
+from tidings.pipeline.runtime import Runtime
+from tidings.store import bulk, cases, deliveries, events
+from tidings.store.deliveries import NewDelivery
+from tidings.store.events import NewEvent, Progress, StoredEvent
+
+BATCH = 200
+_URGENT_BATCH = 50
+# Deliveries in one commit. A larger audience takes turns with other events, so it cannot hold them up.
+_PAGE = 1000
+# Each half-planned audience remembers whom it has reached, so only a few may take turns.
+_MOST_HALF_PLANNED = 4
+_LONGEST_HOLD = 30_000
+_FIRST_WAIT, _LONGEST_WAIT = 1000, 300_000
+
+log = logging.getLogger(__name__)
+
+
+def hold_until(runtime: Runtime) -> Millis:
+    return runtime.now() + min(millis(runtime.settings.lease), _LONGEST_HOLD)
+
+
+@dataclass(slots=True)
+class _Page:
+    """What one commit writes."""
+
+    deliveries: list[NewDelivery] = field(default_factory=list)
+    progress: list[Progress] = field(default_factory=list)
+    jobs: list[Job] = field(default_factory=list)
+    finished: list[Job] = field(default_factory=list)
+
+
+class Planning:
+    """One thread's planning. If a method raises, call `abandon` before going on."""
+
+    def __init__(
+        self, runtime: Runtime, statuses: Counter[Status] | None = None, unsent: Counter[Reason] | None = None
+    ) -> None:
+        self._runtime = runtime
+        self._jobs: deque[Job] = deque()
+        self._statuses = Counter() if statuses is None else statuses
+        self._unsent = Counter() if unsent is None else unsent
+        self._turn = 0
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._jobs)
+
+    def step(self) -> Millis | None:
+        """Takes due events and plans a page. Returns when there is next something to do, if that is known."""
+        now = self._runtime.now()
+        next_due = self._take_due(now)
+        if not self._jobs:
+            return next_due
+        self.advance()
+        return now
+
+    def urgent_step(self) -> Millis | None:
+        """As `step`, but it leaves what is not urgent for later."""
+        now, urgent = self._runtime.now(), Planning(self._runtime, self._statuses, self._unsent)
+        with self._runtime.database.read() as connection:
+            if not events.any_urgent(connection, now):
+                return None
+        with self._runtime.database.write() as connection:
+            urgent.begin(connection, events.hold(connection, None, _URGENT_BATCH, now, hold_until(self._runtime)))
+        urgent.advance()
+        self._jobs.extendleft(urgent._jobs)
+        return now
+
+    def begin(self, connection: Connection, seqs: Collection[int]) -> None:
+        """Adds those of the events that are still to be planned, ahead of what it has."""
+        if not seqs:
+            return
+        mine = {job.stored.seq for job in self._jobs}
+        pending = events.load(connection, set(seqs) - mine, "pending")
+        stale = cases.moved_on(connection, [stored.seq for stored in pending if stored.source == REMINDER_SOURCE])
+        if stale:
+            cases.withdraw(connection, stale, self._runtime.now())
+        batch = Batch(self._runtime, self._runtime.configuration(connection))
+        batch.read_ahead(pending)
+        self._jobs.extendleft(reversed([batch.job(stored) for stored in pending if stored.seq not in stale]))
+
+    def advance(self) -> None:
+        """Plans and commits one page."""
+        page = _Page()
+        while self._jobs and len(page.deliveries) < _PAGE:
+            job = self._jobs.popleft()
+            page.jobs.append(job)
+            if not self._fill(page, job):
+                crowded = sum(other.started for other in self._jobs) >= _MOST_HALF_PLANNED
+                (self._jobs.appendleft if crowded else self._jobs.append)(job)
+        self._commit(page)
+
+    def abandon(self) -> None:
+        """Forgets half-done work, which is then planned again from its start."""
+        seqs = [job.stored.seq for job in self._jobs]
+        self._jobs.clear()
+        if seqs:
+            # If this fails too, the holds end by themselves.
+            with suppress(Unavailable), self._runtime.database.write() as connection:
+                events.release_holds(connection, seqs)
+
+    def _take_due(self, now: Millis) -> Millis | None:
+        with self._runtime.database.read() as connection:
+            waiting = events.waiting(connection, now)
+            due = [tenant for tenant, due_at in waiting.items() if due_at <= now]
+            urgent = bool(due) and len(self._jobs) < 2 * BATCH and events.any_urgent(connection, now)
+        if not all(job.started for job in self._jobs):
+            due = []
+        if not (due or urgent):
+            return min(waiting.values(), default=None)
+        until = hold_until(self._runtime)
+        with self._runtime.database.write() as connection:
+            first = events.hold(connection, None, _URGENT_BATCH, now, until) if urgent else []
+            shares = self._shares(due)
+            self.begin(connection, [seq for one in shares for seq in events.hold(connection, *one, now, until)])
+            self.begin(connection, first)
+        return now
+
+    def _shares(self, tenants: list[str]) -> list[tuple[str, int]]:
+        """Tenants share each batch, so that one tenant's flood does not hold up the others."""
+        if not tenants:
+            return []
+        self._turn += 1
+        start = self._turn % len(tenants)
+        served = (tenants[start:] + tenants[:start])[:BATCH]
+        return [(tenant, BATCH // len(served)) for tenant in served]
+
+    def _fill(self, page: _Page, job: Job) -> bool:
+        """Adds the job's next deliveries, and says whether it has ended."""
+        job.started = True
+        try:
+            made = list(islice(job.deliveries, _PAGE))
+        except Exception as error:  # One event, whatever is wrong with it, must not stop the others.
+            page.progress.append(self._after_failure(job, error))
+            return True
+        page.deliveries += made
+        job.withdraws = job.withdraws or any(row.withdraw_on_move for row, _ in made)
+        stored, now = job.stored, self._runtime.now()
+        if len(made) == _PAGE:
+            page.progress.append(Progress(stored.seq, "pending", now, hold_until(self._runtime), 0, job.withdraws))
+            return False
+        page.finished.append(job)
+        page.progress.append(job.done(now))
+        return True
+
+    def _after_failure(self, job: Job, error: Exception) -> Progress:
+        stored, now = job.stored, self._runtime.now()
+        job.story.notes = (
+            [mask(str(error))] if isinstance(error, Unavailable | InvalidInput) else [type(error).__name__]
+        )
+        if isinstance(error, InvalidInput):
+            self._unsent[Reason.INVALID_EVENT] += 1
+            return Progress(stored.seq, "cancelled", now, reason=Reason.INVALID_EVENT, story=job.story_json())
+        reason = Reason.DIRECTORY_DOWN if isinstance(error, Unavailable) else Reason.PLANNING_ERROR
+        log_failure(log, "planning_postponed", error, event_seq=stored.seq, tenant=stored.tenant)
+        self._unsent[reason] += 1
+        due_at = now + min(_FIRST_WAIT << min(stored.failures, 20), _LONGEST_WAIT)
+        watched = job.withdraws or stored.source == REMINDER_SOURCE
+        return Progress(stored.seq, "pending", due_at, 0, stored.failures + 1, watched, reason, job.story_json())
+
+    def _commit(self, page: _Page) -> None:
+        runtime, now = self._runtime, self._runtime.now()
+        with runtime.database.write() as connection:
+            live = events.record_progress(connection, page.progress)
+            if found := [(job.stored.seq, job.story.from_state) for job in page.jobs if job.story.from_state]:
+                events.record_from_states(connection, found)
+            moved = cases.moved_on(connection, [job.stored.seq for job in page.jobs if job.withdraws])
+            new = [_unless_outdated(one, moved) for one in page.deliveries if one[0].event_seq in live]
+            announce(runtime, connection, deliveries.add(connection, new))
+            finished = [job for job in page.finished if job.stored.seq in live]
+            add_reminders(connection, finished, now)
+            self._withdraw(connection, [job.stored for job in finished if job.stored.to_state])
+        if watched := [job.stored for job in finished if job.withdraws or job.story.reminders]:
+            # Again after the commit: a move that was planned meanwhile could not see these rows.
+            with runtime.database.write() as connection:
+                self._withdraw(connection, watched)
+
+        for job in page.jobs:
+            if job.stored.seq not in live and job in self._jobs:
+                self._jobs.remove(job)
+        self._statuses.update(Status(row.status) for row, _ in new)
+        self._unsent.update(job.story.reason for job in finished if job.story.reason)
+
+    def _withdraw(self, connection: Connection, of_cases: list[StoredEvent]) -> None:
+        references: dict[str, set[str]] = {}
+        for stored in of_cases:
+            if stored.reference:
+                references.setdefault(stored.tenant, set()).add(stored.reference)
+        for tenant, named in references.items():
+            if outdated := cases.outdated(connection, tenant, named):
+                announce(self._runtime, connection, cases.withdraw(connection, outdated, self._runtime.now()))
+
+
+def _unless_outdated(delivery: NewDelivery, moved: set[int]) -> NewDelivery:
+    row, message = delivery
+    if row.withdraw_on_move and row.event_seq in moved and row.status in (Status.QUEUED, Status.DELIVERED):
+        return row._replace(status=Status.CANCELLED, reason=Reason.CASE_MOVED), message
+    return delivery
+
+
+def add_reminders(connection: Connection, jobs: list[Job], now: Millis) -> None:
+    firings = [_firing(job.stored, reminder, now) for job in jobs for reminder in job.story.reminders]
+    if firings:
+        events.add(connection, firings)
+
+
+def _firing(stored: StoredEvent, reminder: Reminder, now: Millis) -> NewEvent:
+    """A derived event that repeats the original. Its id is fixed, so no planner can add it twice."""
+    original = stored.parent_seq or stored.seq
+    return NewEvent(
+        tenant=stored.tenant,
+        source=REMINDER_SOURCE,
+        id=f"{reminder.rule}:{original}:{reminder.number}",
+        fingerprint="",
+        time_stated=False,
+        workflow=stored.workflow,
+        action=stored.action,
+        from_state=None,
+        to_state=stored.to_state,
+        reference=stored.reference,
+        occurred_at=stored.occurred_at,
+        accepted_at=now,
+        body=stored.body,
+        people=stored.people,
+        due_at=reminder.due_at,
+        watched=True,
+        parent_seq=original,
+        derivation=bulk.as_json(asdict(reminder)),
+        story=bulk.as_json({"rules": [reminder.rule]}),
+    )

@@ -1,0 +1,1 @@
+"""What is stored about people: adding it, changing it and erasing it."""

@@ -1,0 +1,1 @@
+"""Passes and workers, which drive planning and sending."""

@@ -1,0 +1,86 @@
+"""Taking in what a provider tells us: receipts, STOP and START, and linked chats."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from tidings.model.errors import InvalidInput, NotFound
+from tidings.model.names import is_within
+from tidings.model.outcomes import ChatLink, ConsentChange, Receipt
+from tidings.pipeline.choices import consent, links
+from tidings.pipeline.choices.recipients import personal_channels
+from tidings.pipeline.failures import log_failure
+from tidings.pipeline.runtime import Runtime
+from tidings.pipeline.sending import receipts
+from tidings.planning.addresses import normalized
+from tidings.providers.base import BadSignature, Callback, CallbackNews
+from tidings.providers.registry import AnyProvider
+from tidings.store.signals import announce_work
+
+log = logging.getLogger(__name__)
+
+
+def provider_named(runtime: Runtime, name: str) -> AnyProvider:
+    if name not in runtime.providers:
+        raise NotFound("no provider has this name")
+    return runtime.providers[name]
+
+
+def receive(runtime: Runtime, provider: str, callback: Callback) -> CallbackNews:
+    """Returns what to answer, once the news is on disk: a vendor repeats only what it has not seen accepted."""
+    reader = provider_named(runtime, provider)
+    try:
+        news = reader.read_callback(callback)
+    except BadSignature:
+        log.warning("callback_refused", extra={"provider": provider})
+        raise
+    except Exception as error:  # Its text may quote the body.
+        log_failure(log, "callback_unreadable", error, provider=provider)
+        raise InvalidInput("the callback is not in the form that this provider sends") from None
+    if not record(runtime, provider, news.items) and news.reply_if_link_refused is not None:
+        return replace(news, reply=news.reply_if_link_refused)
+    return news
+
+
+def record(runtime: Runtime, provider: str, items: Sequence[Receipt | ConsentChange | ChatLink]) -> bool:
+    """In one commit. False if a chat's link was refused."""
+    if not items:
+        return True
+    regions = regions_served(runtime, provider) if any(isinstance(item, ConsentChange) for item in items) else set()
+    linked = True
+    with runtime.database.write() as connection:
+        receipts.record(runtime, connection, provider, [item for item in items if isinstance(item, Receipt)])
+        for item in items:
+            if isinstance(item, ChatLink):
+                linked &= links.tie_chat(runtime, connection, provider, item)
+            elif isinstance(item, ConsentChange):
+                addresses = readings(item, regions)
+                if not addresses:
+                    log.warning("consent_address_unreadable", extra={"provider": provider, "channel": item.channel})
+                for address in addresses:
+                    consent.record_reply(runtime, connection, provider, item, address)
+        if runtime.settings.outcomes:
+            announce_work(connection)
+    return linked
+
+
+def regions_served(runtime: Runtime, provider: str) -> set[str]:
+    configuration, bounds = runtime.configuration(), runtime.providers[provider].settings.tenants
+    below = [owner for owner in configuration.revisions if not bounds or any(is_within(owner, b) for b in bounds)]
+    return {rules.region for tenant in (*bounds, *below) if (rules := configuration.rules(tenant)) and rules.region}
+
+
+def readings(change: ConsentChange, regions: set[str]) -> set[str]:
+    """The address as we send to it. A gateway may write a phone as it is dialled locally, or without its plus."""
+    contact = personal_channels().get(change.channel)
+    found: set[str] = set()
+    if contact is None:
+        return found
+    for region in regions or [None]:
+        with suppress(ValueError):
+            found.add(normalized(contact, change.address, region))
+    if contact == "phone":
+        with suppress(ValueError):
+            found.add(normalized(contact, f"+{change.address.strip().removeprefix('00')}", None))
+    return found

@@ -1,0 +1,198 @@
+"""Keeping one provider's slots full. Each provider has its own sender, so a dead one holds up no other."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from tidings.model.deliveries import Status
+from tidings.model.outcomes import Outcome, Result
+from tidings.model.reasons import Reason
+from tidings.model.time import Millis
+from tidings.pipeline.failures import log_failure
+from tidings.pipeline.runtime import Runtime
+from tidings.pipeline.sending.blame import Blame
+from tidings.pipeline.sending.claims import LARGEST_CLAIM, Claims, Ended, Exchange, heartbeat
+from tidings.pipeline.sending.gate import Send
+from tidings.pipeline.sending.verdicts import after_attempt, without_attempt
+from tidings.store.outbox import EVERYTHING, Only
+
+IDLE_SECONDS = 1.0
+# A single pass waits this long for a rate limit; beyond it, the rest is left to the next pass.
+_LONGEST_PASS_WAIT = 5000
+_PASS_POLL_SECONDS = 0.05
+_CONSENT_WAIT = 30_000
+_OUTAGE_SECONDS = 0.5
+_TRIES_WHEN_ENDING = 20
+
+log = logging.getLogger(__name__)
+
+# Told of each claim that has ended, and whether it still held.
+Listener = Callable[[Ended, bool], None]
+
+
+@dataclass(slots=True)
+class Budget:
+    """How many more messages a sender may start. None is no limit."""
+
+    left: int | None = None
+
+    def reserve(self, wanted: int) -> int:
+        if self.left is None:
+            return wanted
+        granted = min(wanted, self.left)
+        self.left -= granted
+        return granted
+
+    def give_back(self, unused: int) -> None:
+        if self.left is not None:
+            self.left += unused
+
+
+class Sender:
+    def __init__(
+        self, runtime: Runtime, provider: str, listener: Listener, budget: Budget, only: Only = EVERYTHING
+    ) -> None:
+        self._runtime = runtime
+        self._name = provider
+        self._listener = listener
+        self._budget = budget
+        self._claims = Claims(runtime, provider, only)
+        self._concurrency: int = runtime.providers[provider].settings.concurrency
+        self._blame = Blame()
+        self._woken = asyncio.Event()
+        self._stopping = False
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._ended: list[Ended] = []
+        self._tokens: Counter[str] = Counter()
+        self._renewed_at: Millis = 0
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def stop(self) -> None:
+        """It claims no more, and `run` returns once what is in flight has been recorded."""
+        self._stopping = True
+        self._woken.set()
+
+    async def run(self, *, until_idle: bool) -> None:
+        with ThreadPoolExecutor(1, f"tidings-{self._name}") as thread:
+            failures = 0
+            while not (self._stopping and self._idle):
+                self._woken.clear()
+                try:
+                    # After a failure, record first and claim later: the fault may lie in what would be claimed.
+                    result = await self._exchange(thread, claiming=not (self._stopping or (failures and self._ended)))
+                except Exception as error:  # Outcomes are kept, and recorded when the database is back.
+                    failures += 1
+                    if (until_idle or self._stopping) and (self._idle or failures >= _TRIES_WHEN_ENDING):
+                        raise
+                    log_failure(log, "outbox_unavailable", error, provider=self._name)
+                    await asyncio.sleep(min(_OUTAGE_SECONDS * failures, 2))
+                    continue
+                if failures:
+                    failures = 0
+                elif not await self._rest(result, until_idle):
+                    return
+
+    @property
+    def _idle(self) -> bool:
+        return not self._tokens
+
+    async def _exchange(self, thread: ThreadPoolExecutor, *, claiming: bool) -> Exchange:
+        ended, self._ended = self._ended, []
+        now = self._runtime.now()
+        if self._idle:
+            self._renewed_at = now
+        renew = list(self._tokens) if now - self._renewed_at >= heartbeat(self._runtime) else []
+        free = self._concurrency - (self._tokens.total() - len(ended))
+        wanted = self._budget.reserve(min(free, LARGEST_CLAIM)) if claiming else 0
+        try:
+            result = await asyncio.get_running_loop().run_in_executor(
+                thread, self._claims.exchange, ended, wanted, renew
+            )
+        except Exception:
+            self._ended += ended
+            self._budget.give_back(wanted)
+            raise
+        self._budget.give_back(wanted - len(result.sends))
+        if renew:
+            self._renewed_at = now
+        self._tokens.update(send.claim.token for send in result.sends)
+        self._tokens -= Counter(one.claim.token for one in ended)
+        for send in result.sends:
+            task = asyncio.create_task(self._attempt(send, result.lease_until))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+        for one, held in result.recorded:
+            self._listener(one, held)
+        return result
+
+    async def _rest(self, result: Exchange, until_idle: bool) -> bool:
+        """Waits until there may be something to do. False if a single pass is over."""
+        now = self._runtime.now()
+        wait = None if result.again_at is None else result.again_at - now
+        if wait is not None and wait <= 0:
+            await asyncio.sleep(0)
+            return True
+        if self._idle and (until_idle or self._stopping):
+            if self._stopping or not result.held_back or wait is None or wait > _LONGEST_PASS_WAIT:
+                return False
+            await self._sleep(min(wait / 1000, _PASS_POLL_SECONDS))
+            # Under a clock that a test has set, waiting changes nothing.
+            return self._runtime.now() > now
+        if self._idle and wait is None:
+            await self._woken.wait()
+        else:
+            await self._sleep(min(IDLE_SECONDS, heartbeat(self._runtime) / 1000, (wait or 1e9) / 1000))
+        return True
+
+    async def _sleep(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._woken.wait()
+
+    async def _attempt(self, send: Send, lease_until: Millis) -> None:
+        ended = (await self._unless_refused(send) if send.ask_consent else None) or await self._send(send, lease_until)
+        self._ended.append(ended)
+        self._woken.set()
+
+    async def _send(self, send: Send, lease_until: Millis) -> Ended:
+        runtime, claim, provider = self._runtime, send.claim, send.provider
+        if (now := runtime.now()) >= lease_until:
+            # This process was frozen, and another may have taken the delivery since.
+            return Ended(claim, without_attempt(claim, Status.QUEUED, None, now))
+        try:
+            # A backstop for a plug-in that ignores its own deadline.
+            async with asyncio.timeout(provider.settings.timeout.total_seconds() * 3 + 5):
+                outcome = await provider.send(send.message)
+            if outcome.result is not Result.SENT and provider is not runtime.providers[self._name]:
+                # One tenant's own settings must not pause the provider for the others.
+                outcome = replace(outcome, only_this_recipient=True)
+            else:
+                outcome = self._blame.placed(claim, outcome)
+        except Exception as error:  # Nothing says how far it got.
+            log_failure(log, "provider_raised", error, provider=self._name, delivery=claim.id)
+            outcome = Outcome(Result.UNKNOWN, f"the provider raised {type(error).__name__}")
+        route = runtime.providers.route(claim.tenant, claim.channel)
+        return Ended(claim, after_attempt(claim, outcome, provider, route, runtime.now()), outcome)
+
+    async def _unless_refused(self, send: Send) -> Ended | None:
+        """Asks the outside consent source. None means go ahead."""
+        runtime, claim = self._runtime, send.claim
+        assert runtime.preferences is not None
+        try:
+            answer = await asyncio.to_thread(runtime.preferences.consent, claim.tenant, claim.recipient, claim.channel)
+        except Exception as error:  # Whatever went wrong, we do not know the answer.
+            log_failure(log, "consent_unavailable", error, delivery=claim.id)
+            if runtime.settings.consent.on_outage == "send":
+                return None
+            later = runtime.now() + _CONSENT_WAIT
+            return Ended(claim, without_attempt(claim, Status.QUEUED, Reason.CONSENT_DOWN, later))
+        if answer or (answer is None and not send.needs_yes):
+            return None
+        reason = Reason.NO_CONSENT if answer is None else Reason.OPTED_OUT
+        return Ended(claim, without_attempt(claim, Status.SKIPPED, reason, runtime.now()))
