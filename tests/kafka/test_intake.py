@@ -224,9 +224,9 @@ def test_a_set_up_that_would_tell_twice_loop_or_not_work_is_refused(open_sqlite_
 def test_without_the_extra_only_kafka_itself_fails_and_says_what_to_install(open_sqlite_town, monkeypatch):
     monkeypatch.setitem(sys.modules, "aiokafka", None)
     town = open_sqlite_town(kafka={"brokers": "kafka:9092", "pgr": True}, providers={"k": PUBLISHER}).with_defaults()
-    with pytest.raises(InvalidInput, match=r"tidings\[kafka\]"):
+    with pytest.raises(InvalidInput, match="the `kafka` extra"):
         intake_for(town.runtime)
     town.emit()
     town.deliver()
     [waiting] = town.log()
-    assert (waiting.status, waiting.reason) == ("queued", "account_fault") and "tidings[kafka]" in waiting.detail
+    assert (waiting.status, waiting.reason) == ("queued", "account_fault") and "`kafka` extra" in waiting.detail

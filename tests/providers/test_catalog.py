@@ -16,7 +16,7 @@ def test_types_come_from_entry_points():
 @pytest.mark.parametrize(
     ("name", "source", "advice"),
     [
-        ("lacks_extra", "raise ModuleNotFoundError(name='aiokafka')", r"pip install 'tidings\[kafka\]'"),
+        ("lacks_extra", "raise ModuleNotFoundError(name='aiokafka')", "the `kafka` extra"),
         ("lacks_class", "", "reinstall its package"),
         ("wrong_class", "Acme = dict", "subclass of Provider"),
     ],

@@ -18,7 +18,7 @@ def library() -> Any:
     try:
         import aiokafka
     except ImportError:
-        raise InvalidInput("Kafka needs an extra: pip install 'tidings[kafka]'") from None
+        raise InvalidInput("Kafka needs the `kafka` extra; install Tidings with it") from None
     # It logs whole messages, and every retry of an outage. We report faults ourselves.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     return aiokafka

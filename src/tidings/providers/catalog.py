@@ -29,7 +29,7 @@ def provider_class(type_name: str) -> type[Provider[Any]]:
         loaded = point.load()
     except (ImportError, AttributeError) as error:
         if extra := _EXTRA_OF_MODULE.get(error.name or ""):
-            raise InvalidInput(f"the {type_name} provider needs an extra: pip install 'tidings[{extra}]'") from None
+            raise InvalidInput(f"the {type_name} provider needs the `{extra}` extra; install Tidings with it") from None
         raise InvalidInput(f"the {type_name} provider could not be loaded ({error}); reinstall its package") from None
     if not (isinstance(loaded, type) and issubclass(loaded, Provider)):
         raise InvalidInput(f"the entry point of the {type_name} provider does not name a subclass of Provider")
