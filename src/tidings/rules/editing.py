@@ -10,7 +10,7 @@ from tidings.model.errors import InvalidInput, NotFound
 from tidings.rules.checker.facts import templates_of
 from tidings.rules.checker.patterns import folded, pattern_of
 from tidings.rules.merge import merge
-from tidings.rules.schema import LocaleText, Rule, RulesDocument, Template, When, Workflow
+from tidings.rules.schema import LocaleText, Rule, RulesDocument, Template, Transition, When, Workflow
 from tidings.rules.steps import declared_steps, fires_on
 from tidings.rules.wording import describe_audience, describe_when
 
@@ -159,6 +159,15 @@ class Draft:
     def add_role(self, role: str) -> None:
         if role not in self.effective().roles:
             self.written.setdefault("roles", []).append(role)
+
+    def add_step(self, when: When) -> None:
+        """To the workflow that it names, or else the first. An undescribed workflow needs no steps."""
+        rules = self.effective()
+        name = next((name for name in rules.workflows if folded(when.workflow) in (None, folded(name))), None)
+        if name and when.action and not any(fires_on(when, step) for step in declared_steps(rules)):
+            step = Transition(action=when.action, from_state=when.from_state, to_state=when.to_state)
+            workflow = rules.workflows[name]
+            self.put_workflow(name, workflow.model_copy(update={"transitions": [*workflow.transitions, step]}))
 
     def stand_alone(self) -> None:
         """Takes a copy of all that is inherited, and follows the parent no longer."""

@@ -31,6 +31,12 @@ def test_rules_are_shown_without_a_declared_workflow(town, console):
     assert "Any action citizen Rule always: Email" in page
 
 
+def test_the_first_workflow_accepts_the_roles_that_rules_already_tell(town, console):
+    town.app.apply(rules(rule(to={"role": "GRO"})), force=True)
+    save(console, console.get("configure/workflow"), name="works", **{"action.0": "FILE", "to_state.0": "OPEN"})
+    assert revision(town).rules.roles == ["GRO"]
+
+
 def test_steps_are_edited_and_one_that_a_rule_needs_stays(town, console):
     page = console.get("configure/workflow", name="complaints")
     assert "no transition matches APPLY" in review(console, page, **{"action.0": "FILE"})
@@ -60,6 +66,17 @@ def test_settings_change_only_what_was_touched(town, console):
         "vars": {"city": {"sw": "Mji", "en": "Town"}, "limit": 4, "offices": ["north", "south"], "desk": "007"},
     }
     assert "planned and logged, but not sent" in console.get("configure")
+
+
+def test_a_second_editor_of_settings_or_a_text_does_not_undo_the_first(town, console):
+    settings, text = console.get("configure/settings"), console.get("configure/text", name="news")
+    save(console, settings, mode="off", **{"value.2": "4"})
+    save(console, review(console, settings, timezone="Africa/Nairobi"))
+    save(console, review(console, text, **{BODY: "Yao"}))
+    save(console, review(console, text, **{"text.en.body": "Mine"}))
+    saved = revision(town).rules
+    assert (saved.mode, saved.vars["limit"], saved.timezone) == ("off", 4, "Africa/Nairobi")
+    assert [each.body for each in saved.templates["news"].values()] == ["Yao", "Mine"]
 
 
 def test_bad_settings_are_named_in_the_forms_words(console):

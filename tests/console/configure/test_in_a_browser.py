@@ -57,6 +57,10 @@ def test_a_rules_whole_life_under_a_sub_path(open_sqlite_town, tmp_path, browse)
         message(page).fill("Coming to {{ city }}")
         expect(page.locator(".phone")).to_have_text("Coming to Town", **PATIENTLY)
         assert serious_issues(page) == []
+        press(page, "Review changes")
+        page.go_back()
+        expect(page.get_by_label("Their part in the case")).to_have_value("citizen", **PATIENTLY)
+        expect(page.locator(".phone")).to_have_text(re.compile("Tunakuja|Coming"), **PATIENTLY)
         save(page)
         assert told("K-1") == [("sms", "sent")]
         assert town.texts() == ["Tunakuja, Asha"]
@@ -89,6 +93,23 @@ def test_a_rules_whole_life_under_a_sub_path(open_sqlite_town, tmp_path, browse)
         start_a_rule(page, home, "ASSIGN", "Tena")
         save(page)
         assert told("K-4") == [("sms", "sent")]
+
+
+def test_two_editors_without_scripts(town, browse):
+    with served(town.runtime, worker=False) as url:
+        address = f"{url}/console/t/default/configure/rule?id=received"
+        first, second = (browse(address, session_for(town.runtime), java_script_enabled=False) for _ in range(2))
+        message(second).fill("Asante\nsana")
+        with first.expect_navigation():
+            first.get_by_role("tab", name="English").click()
+        message(first).fill("Thank you")
+        press(first, "Update the preview")
+        assert first.locator(".phone").inner_text().strip() == "Thank you"
+        save(first)
+        press(second, "Review changes")
+        assert "changed in the meantime" in second.get_by_role("alert").inner_text()
+        save(second)
+    assert [text.body for text in revision(town).rules.templates["news"].values()] == ["Asante\nsana", "Thank you"]
 
 
 def test_a_failed_save_to_mdms_on_a_dark_phone(open_sqlite_town, browse):

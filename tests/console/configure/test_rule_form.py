@@ -163,7 +163,7 @@ def test_a_save_that_fails_to_commit_says_so_and_can_be_made_again(town, console
         patch.setattr(revisions, "add", add_and_fail)
         page = console.submit(reviewed, "Save")
     assert (page.status, revision(town).number) == (503, 1)
-    assert "Nothing was saved. the database is not available" in page
+    assert "Nothing was saved. The database is not available" in page
     save(console, page)
     assert sent(town, "ASSIGN") == [("sms", "Tunakuja, Asha")]
 
@@ -183,6 +183,50 @@ def test_the_second_of_two_editors_sees_the_conflict_and_keeps_their_text(town, 
         assert typed(page)[BODY] == NEW_RULE[BODY]
     save(console, page)
     assert [rule.active for rule in revision(town).rules.rules] == [True, False, True]
+
+
+@pytest.mark.parametrize("tenant", ["default", "north"])
+def test_the_second_editor_of_one_rule_does_not_undo_the_first(town, console, tenant):
+    second = console.as_another("editor", tenant)
+    mine = second.get("configure/rule", id="received")
+    theirs = {"active": [], "channels": ["email"], "text.en.body": "Theirs", "text.fr.body": "Leur", BODY: "Yao"}
+    save(console, console.get("configure/rule", id="received"), locales="sw-KE en fr", **theirs)
+    refused = review(second, mine, delay="5m", **{BODY: "Yangu"})
+    assert refused.status == 409
+    save(second, refused)
+    rules = town.runtime.configuration().rules(tenant)
+    assert rules.rules[0].model_dump(mode="json", include={"active", "channels", "delay"}) == {
+        "active": False,
+        "channels": ["email"],
+        "delay": "5m",
+    }
+    bodies = {locale: text.body for locale, text in rules.templates["news"].items()}
+    assert bodies == {"sw-KE": "Yangu", "en": "Theirs", "fr": "Leur"}
+
+
+def test_a_new_rule_that_would_have_told_nobody_is_pointed_out(town, console):
+    sent(town, "ASSIGN")
+    sent(town, "APPLY")
+    page, said = console.get("configure/rule"), "matches 1 recent event, but would have told nobody new"
+    assert said in review(console, page, **NEW_RULE | {"participant": "citzen"})
+    assert said not in review(console, page, **NEW_RULE)
+    assert said not in review(console, console.get("configure/rule", id="received"), id="renamed")
+
+
+def test_a_rule_is_not_named_after_an_address(town, console):
+    save(console, console.get("configure/rule"), **NEW_RULE | {"kind": "person", "person": "desk@example.org"})
+    assert revision(town).rules.rules[-1].id == "assign-person"
+
+
+def test_a_step_that_happened_but_is_not_described_is_added_with_its_rule(town, console):
+    sent(town, "COMMENT")
+    words = NEW_RULE | {"action": "COMMENT"}
+    page = console.get(console.get("configure").links["Tell someone of COMMENT in complaints"])
+    refused = review(console, page, new_step=[], **words)
+    assert "no transition matches COMMENT" in refused
+    assert "add it to the workflow" in refused
+    assert "complaints 4 steps" in save(console, page, **words)
+    assert sent(town, "COMMENT") == [("sms", "Tunakuja, Asha")]
 
 
 def test_a_button_pressed_on_an_old_page_is_refused_and_can_be_reviewed_again(town, console):

@@ -16,7 +16,7 @@ def test_the_first_tab_is_the_default_locale_and_is_the_text_that_is_sent(town, 
 
 def test_a_shared_text_names_its_other_users_and_can_be_copied(town, console):
     page = console.get("configure/rule", id="received")
-    assert "This text is shared. A change also holds for resolved" in page
+    assert "This text is shared with resolved" in page
     save(console, page, copy="on", **{BODY: "Asante"})
     assert sent(town, "APPLY") + sent(town, "RESOLVE") == [("sms", "Asante"), ("sms", "Kesi PG-1: RESOLVE")]
     assert "This text is shared" not in console.get("configure/rule", id="resolved")
@@ -73,6 +73,17 @@ def test_html_that_would_hide_a_new_message_is_dropped_or_pointed_out(town, cons
     assert "The message of 'note' (fr) changes but its HTML does not" in page
     console.submit(page, "Save")
     assert revision(town).rules.templates["note"]["en"].html is None
+
+
+def test_words_that_nobody_would_read_are_pointed_out(town, console):
+    text = {"body": "Old", "sms": {"body": "Short"}, "whatsapp": {"template": "HX1"}}
+    town.app.apply(rules(rule(), templates={"note": {"en": text}}), force=True)
+    page = console.get("configure/rule", id="tell")
+    assert "each channel has words of its own" in review(console, page, **{"text.en.body": "New"})
+    both = review(console, page, channels=["sms", "whatsapp"], **{"text.en.body": "New"})
+    assert "its approved template id for whatsapp does not" in both
+    assert "words of its own" not in both
+    assert "changes but" not in review(console, page, **{"text.en.sms.body": "Shorter"})
 
 
 def test_the_preview_counts_segments_and_names_the_costly_character(console):

@@ -3,16 +3,25 @@
 from collections.abc import Iterator
 
 from tidings.console.configure.desk import Desk
+from tidings.console.configure.mdms import revived_words
+from tidings.console.configure.traffic import Replay
 from tidings.console.wording import channel_name, counted
 from tidings.model.channels import INAPP
 from tidings.model.names import lineage
 from tidings.rules.checker.facts import templates_of
-from tidings.rules.editing import parts_of
+from tidings.rules.editing import Parts, parts_of, users_of
 from tidings.rules.schema import RulesDocument
+from tidings.rules.steps import fires_on
 
 
-def cautions(desk: Desk, new: RulesDocument) -> list[str]:
-    return [*_channels_without_a_provider(desk, new), *_html_left_behind(desk.rules, new), *_needs_of_heirs(desk, new)]
+def cautions(desk: Desk, new: RulesDocument, replay: Replay) -> list[str]:
+    return [
+        *_channels_without_a_provider(desk, new),
+        *_rules_that_reach_nobody(desk, new, replay),
+        *_words_that_go_unread(desk.rules, new),
+        *(revived_words(new) if desk.in_mdms else ()),
+        *_needs_of_heirs(desk, new),
+    ]
 
 
 def _routes(rules: RulesDocument) -> set[tuple[str, str]]:
@@ -25,13 +34,43 @@ def _channels_without_a_provider(desk: Desk, new: RulesDocument) -> Iterator[str
             yield f"No provider sends {channel_name(channel)} for this tenant yet, so those messages will not go out."
 
 
-def _html_left_behind(old: RulesDocument, new: RulesDocument) -> Iterator[str]:
+def _rules_that_reach_nobody(desk: Desk, new: RulesDocument, replay: Replay) -> Iterator[str]:
+    """A mistyped participant or person is no error, since only events and the directory know the right ones."""
+    known = {rule.id for rule in desk.rules.rules} | {line.rule for line in replay.impact.lines}
+    replayed = desk.traffic.seen[: replay.impact.events]
+    # A rule under a new name sends what it sent before, and a reminder may not be due yet.
+    audiences = [(rule.when, rule.to) for rule in desk.rules.rules]
+    for rule in new.rules:
+        is_new = rule.id not in known and (rule.when, rule.to) not in audiences
+        matching = sum(fires_on(rule.when, one.step) for one in replayed) if is_new else 0
+        if matching and rule.active and not rule.if_still_after:
+            yield (
+                f"Rule '{rule.id}' matches {counted(matching, 'recent event')}, but would have told nobody new."
+                " Check the spelling of who is told, their addresses, and any condition."
+            )
+
+
+def _words_that_go_unread(old: RulesDocument, new: RulesDocument) -> Iterator[str]:
     for name, template in new.templates.items():
         for locale, text in template.items():
             was, now = parts_of(old.templates.get(name, {}).get(locale)), parts_of(text)
-            kept = [owner for (owner, part), html in now.items() if part == "html" and was.get((owner, part)) == html]
-            if any(was.get((owner, "body")) != now.get((owner, "body")) for owner in kept):
-                yield f"The message of '{name}' ({locale}) changes but its HTML does not. Mail programs show the HTML."
+            if was != now:
+                channels = {channel for rule in users_of(new, name) for channel in rule.channels}
+                for cause in _why_unread(was, now, channels):
+                    yield f"The message of '{name}' ({locale}) changes but {cause}."
+
+
+def _why_unread(was: Parts, now: Parts, channels: set[str]) -> Iterator[str]:
+    changed = {owner for (owner, part), text in now.items() if part == "body" and was.get((owner, part)) != text}
+    if None in changed and channels and all((channel, "body") in now for channel in channels):
+        yield "each channel has words of its own, which are sent in its place"
+    for (owner, part), value in now.items():
+        if was.get((owner, part)) != value:
+            continue
+        if part == "html" and owner in changed:
+            yield "its HTML does not. Mail programs show the HTML"
+        elif part == "template" and (owner if (owner, "body") in now else None) in changed:
+            yield f"its approved template id for {owner} does not. The provider goes by the words that were approved"
 
 
 def _needs_of_heirs(desk: Desk, new: RulesDocument) -> Iterator[str]:

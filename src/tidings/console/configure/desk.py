@@ -7,6 +7,7 @@ from typing import Any
 
 from fastapi import Response
 
+from tidings.console.configure.fields import revision_number
 from tidings.console.configure.notes import Note, Notes
 from tidings.console.configure.traffic import Traffic
 from tidings.console.visit import Visit
@@ -16,6 +17,7 @@ from tidings.rules.checker import check
 from tidings.rules.editing import Draft
 from tidings.rules.schema import RulesDocument
 from tidings.rules.wording import describe_audience, describe_when
+from tidings.store import revisions
 
 # A user's text within a sentence of ours. It is set apart, since it may run from right to left.
 _QUOTED = re.compile(r'("(?:[^"\\]|\\.)*")')
@@ -46,7 +48,8 @@ class Desk:
         self.follows = self.parent is not None and (self.own is None or self.own.extends is not None)
         self.inherited = self.parent if self.parent and self.follows else RulesDocument()
         # A form shows inherited values too, so a parent's save puts it out of date as well.
-        self.stamp = ".".join(map(str, [self.number, *(each.number for each in above if self.follows)]))
+        self._stamped = {visit.tenant: self.number} | {each.tenant: each.number for each in above if self.follows}
+        self.stamp = ".".join(map(str, self._stamped.values()))
         # What the page's forms build on. It moves on only once the editor has been told of the newer revision.
         self.based_on = visit.field("based_on") or self.stamp
         self.in_mdms = is_master(visit.runtime, visit.tenant)
@@ -54,6 +57,17 @@ class Desk:
 
     def draft(self) -> Draft:
         return Draft(self.own, self.parent)
+
+    def rules_at(self, stamp: str) -> RulesDocument | None:
+        """What was in force when a form with this stamp was opened, if that can be told."""
+        numbers, configuration = stamp.split("."), self.visit.runtime.configuration()
+        if len(numbers) != len(self._stamped):
+            return None
+        with self.visit.runtime.database.read() as connection:
+            for tenant, number in zip(self._stamped, numbers, strict=True):
+                old = revisions.get(connection, tenant, revision_number(number))
+                configuration = configuration.proposing(tenant, old.rules if old else RulesDocument(extends="parent"))
+        return configuration.rules(self.visit.tenant)
 
     @cached_property
     def notes(self) -> Notes:

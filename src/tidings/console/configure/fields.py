@@ -1,11 +1,14 @@
 """Kinds of field that several forms have."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import count, takewhile
+from typing import TypeVar
 
 from tidings.console.visit import Visit
 
 _SPARE_ROWS = 2
+
+K = TypeVar("K")
 
 
 def listed(text: str) -> list[str]:
@@ -15,6 +18,16 @@ def listed(text: str) -> list[str]:
 
 def joined(names: Iterable[str] | None) -> str:
     return ", ".join(names or ())
+
+
+def revision_number(text: str) -> int:
+    return int(text) if text.isdecimal() and len(text) < 9 else 0
+
+
+def caught_up(opened: Mapping[K, str], typed: Mapping[K, str], saved: Mapping[K, str]) -> dict[K, str]:
+    """The fields as they were typed. Those left as they were opened take what somebody has saved since."""
+    keys = {**typed, **saved}
+    return {key: (saved if typed.get(key) == opened.get(key) else typed).get(key, "") for key in keys}
 
 
 def posted_rows(visit: Visit, *columns: str) -> list[dict[str, str]]:

@@ -7,6 +7,7 @@ from typing import Any
 from fastapi import Response
 
 from tidings.console.configure.desk import Desk
+from tidings.console.configure.fields import revision_number
 from tidings.console.configure.review import Change, Proposal
 from tidings.console.guards import EditingRules, Reading, tenant_router
 from tidings.console.visit import Visit
@@ -26,7 +27,7 @@ _MOST_LINES = 2000
 @router.get("/history")
 def history_page(visit: Reading) -> Response:
     desk = Desk(visit)
-    newest = min(_number(visit.query("from")) or desk.number, desk.number)
+    newest = min(revision_number(visit.query("from")) or desk.number, desk.number)
     found = {number: _revision(visit, number) for number in range(newest, max(newest - _PAGE - 1, 0), -1)}
     entries = [(one, _changes(found.get(number - 1), one)) for number, one in islice(found.items(), _PAGE)]
     return desk.page(
@@ -39,7 +40,7 @@ def history_page(visit: Reading) -> Response:
 
 @router.get("/revision")
 def revision_page(visit: Reading) -> Response:
-    revision = _revision(visit, _number(visit.query("number")))
+    revision = _revision(visit, revision_number(visit.query("number")))
     before = _revision(visit, revision.number - 1) if revision.number > 1 else None
     lines = list(islice(unified_diff(*_texts(before, revision), lineterm=""), 2, _MOST_LINES + 3))
     return Desk(visit).page(
@@ -53,14 +54,10 @@ def revision_page(visit: Reading) -> Response:
 
 @router.post("/revision/restore")
 def restore(visit: EditingRules) -> Response:
-    desk, old = Desk(visit), _revision(visit, _number(visit.field("number")))
+    desk, old = Desk(visit), _revision(visit, revision_number(visit.field("number")))
     loaded = load_rules([old.rules.as_written()], tenant=visit.tenant, parent=desk.parent, storing=True)
     title = f"Go back to revision {old.number}"
     return Change(desk, title, lambda: Proposal(loaded, old.source_text), desk.url("history")).answer()
-
-
-def _number(text: str) -> int:
-    return int(text) if text.isdecimal() and len(text) < 9 else 0
 
 
 def _revision(visit: Visit, number: int) -> Revision:

@@ -11,8 +11,11 @@ from fastapi import Response
 from tidings.api.problems import refusal_of
 from tidings.console.configure.cautions import cautions
 from tidings.console.configure.desk import Desk, Setback
+from tidings.console.configure.fields import revision_number
+from tidings.console.configure.mdms import without_a_place
 from tidings.console.configure.notes import Misfilled, Notes
 from tidings.console.configure.traffic import replay
+from tidings.console.wording import sentence
 from tidings.digit.saving import PartialWrite, save_rules
 from tidings.model.errors import Conflict, InvalidInput, TidingsError
 from tidings.pipeline.operations.rules import is_same
@@ -49,6 +52,8 @@ class Change:
     onward: str
     # Shows the form as it was posted. A change that is one button has none.
     form: Callable[[Setback | None], Response] | None = None
+    # Given the rules as the form found them and as they are now, brings its untouched fields up to date.
+    catch_up: Callable[[RulesDocument, RulesDocument], None] | None = None
 
     @classmethod
     def by(cls, desk: Desk, title: str, edit: Callable[[Draft], None], onward: str) -> "Change":
@@ -80,15 +85,18 @@ class Change:
         if is_same(desk.revision, document) or document.as_written() == desk.draft().written:
             said = "No rule, text or setting differs from what is in force, so there was nothing to save."
             return self._refused(Setback(200, _NOT_SAVED, [said], notes))
+        if desk.in_mdms and (problems := without_a_place(desk.rules, document)):
+            return self._refused(Setback(422, f"{_NOT_SAVED} MDMS cannot hold this change.", problems, notes))
         if step == "save":
             return self._save(document, proposal.source_text)
+        replayed = replay(desk.visit.runtime, desk.visit.tenant, document, thorough=step == "replay")
         return desk.page(
             "review",
             change=self,
             changes=changes_between(desk.own, document, desk.in_force, effective),
             new_words=list(_new_words(desk.rules, effective)),
-            cautions=[*(note.text for note in notes.all if note.text not in known), *cautions(desk, effective)],
-            replay=replay(desk.visit.runtime, desk.visit.tenant, document, thorough=step == "replay"),
+            cautions=cautions(desk, effective, replayed) + [note.text for note in notes.all if note.text not in known],
+            replay=replayed,
             carried=[(name, value) for name, value in desk.visit.form.multi_items() if name != "step"],
         )
 
@@ -110,12 +118,19 @@ class Change:
             if isinstance(error, Conflict) and (fresh := Desk(visit)).stamp != desk.stamp:
                 return self._overtaken_by(fresh)
             return self._refused(_setback(error))
+        if saved.number == desk.number:
+            said = "Read back from MDMS, the rules are as before. It keeps only the words that a channel sends."
+            return self._refused(Setback(422, _NOT_SAVED, [said]))
         where = ", written to MDMS and read back" if saved.origin != _ORIGIN else ""
         return visit.redirect(self.onward, f"Saved as revision {saved.number}{where}. It applies from the next event.")
 
     def _overtaken_by(self, newer: Desk) -> Response:
         self.desk.based_on = newer.stamp
-        return self._refused(_overtaken(newer, has_form=self.form is not None))
+        advice = "What you typed is kept below. Saving it as it stands would undo their changes to it."
+        if self.catch_up and (opened := newer.rules_at(newer.visit.field("based_on"))):
+            self.catch_up(opened, newer.rules)
+            advice = "What you typed is kept below, with their changes to the fields that you left alone."
+        return self._refused(_overtaken(newer, advice if self.form else ""))
 
     def _refused(self, setback: Setback) -> Response:
         return self.form(setback) if self.form else self.desk.page("refused", setback, change=self)
@@ -140,23 +155,23 @@ def _with_its_line(finding: Finding) -> str:
 
 def _setback(error: TidingsError) -> Setback:
     title = "MDMS took only part of this change. Save again to finish it." if isinstance(error, PartialWrite) else None
-    problems = [str(each) for each in error.problems] if isinstance(error, InvalidInput) else [str(error)]
+    cause = sentence(str(error).removeprefix("Nothing was saved: "))
+    problems = [str(each) for each in error.problems] if isinstance(error, InvalidInput) else [cause]
     notes = error.notes if isinstance(error, Misfilled) else Notes()
     return Setback(refusal_of(error).status, title or _NOT_SAVED, problems, notes)
 
 
-def _overtaken(desk: Desk, *, has_form: bool) -> Setback:
+def _overtaken(desk: Desk, advice: str) -> Setback:
     visit, seen = desk.visit, desk.visit.field("based_on").partition(".")[0]
-    advice = "What you typed is kept below. Review it again to see what it would now change."
     if desk.revision is None or seen == str(desk.number):
         what = [f"The rules of {desk.parent_name}, which these follow, have changed." if desk.follows else ""]
     else:
         with visit.runtime.database.read() as connection:
-            old = revisions.get(connection, visit.tenant, int(seen)) if seen.isdecimal() and len(seen) < 9 else None
+            old = revisions.get(connection, visit.tenant, revision_number(seen))
         changes = describe_changes(old.rules if old else None, desk.revision.rules)[:_MOST_CHANGES_QUOTED]
         what = [f"{desk.revision.author} saved revision {desk.number} at {visit.when(desk.revision.created_at)}."]
         what += changes
-    title = f"The rules were changed in the meantime, so nothing was saved. {advice if has_form else ''}"
+    title = f"The rules were changed in the meantime, so nothing was saved. {advice}"
     return Setback(409, title.strip(), [line for line in what if line] or ["This form was out of date."])
 
 

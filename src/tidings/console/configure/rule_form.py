@@ -7,12 +7,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from tidings.console.configure.desk import Desk
+from tidings.console.configure.fields import caught_up
 from tidings.console.configure.notes import Misfilled, Note
 from tidings.console.configure.review import Proposal
 from tidings.console.configure.text_form import TextForm
+from tidings.model.privacy import mask
 from tidings.model.strict import KeyPath
 from tidings.rules.editing import rule_named, unused_name
-from tidings.rules.schema import Rule, When
+from tidings.rules.schema import Rule, RulesDocument, When
 
 STEP_KEYS = ("workflow", "action", "from_state", "to_state")
 _KINDS = ("participant", "role", "person")
@@ -30,7 +32,7 @@ LABELS = {
 _FLAGS = ("active", "shared", "withdraw_on_move")
 _DIGEST = {"digest_window": "window", "digest_key": "key", "digest_template": "template"}
 _FIELDS = (*STEP_KEYS, "kind", *_KINDS, "scope", "assignee_only", *LABELS, *_FLAGS, "skip_actor", *_DIGEST)
-_CHOICES = ("copy", "new_role", "free")
+_CHOICES = ("copy", "new_role", "new_step", "free")
 _SECTIONS = {"when": "When", "to": "Who", "channels": "Channels", "digest": "Digest", "template": "Message"}
 _LONGEST_MADE_NAME = 60
 _UNITS = re.compile(r"\s*(?:(w)eeks?|(d)ays?|(h)ours?|(m)in(?:ute)?s?|(s)ec(?:ond)?s?)\b\s*", re.IGNORECASE)
@@ -51,20 +53,20 @@ class RuleForm:
 
     @classmethod
     def new(cls, desk: Desk) -> "RuleForm":
-        step = {key: desk.visit.query(key) for key in STEP_KEYS}
+        step = {key: desk.visit.query(key) for key in (*STEP_KEYS, "new_step")}
         values = dict.fromkeys((*_FIELDS, *_CHOICES), "") | step | {"kind": "participant", "active": "on"}
         return cls("", values, [], TextForm.of(desk.rules, ""))
 
     @classmethod
-    def stored(cls, desk: Desk, name: str) -> "RuleForm":
-        rule = rule_named(desk.rules, name)
+    def stored(cls, rules: RulesDocument, name: str) -> "RuleForm":
+        rule = rule_named(rules, name)
         keys = rule.model_dump(mode="json", by_alias=True)
         keys |= keys["when"] | keys["to"] | {field: (keys["digest"] or {}).get(key) for field, key in _DIGEST.items()}
         keys["kind"] = next(kind for kind in _KINDS if keys[kind])
         keys["skip_actor"] = {True: "yes", False: "no", None: ""}[rule.skip_actor]
         keys["repeat"] = rule.repeat if rule.repeat > 1 else None
         values = {field: _as_field(keys.get(field)) for field in (*_FIELDS, *_CHOICES)}
-        return cls(name, values, rule.channels, TextForm.of(desk.rules, rule.template))
+        return cls(name, values, rule.channels, TextForm.of(rules, rule.template))
 
     @classmethod
     def posted(cls, desk: Desk) -> "RuleForm":
@@ -72,6 +74,17 @@ class RuleForm:
         values = {field: visit.field(field) for field in (*_FIELDS, *_CHOICES)}
         channels = [channel for channel in visit.form.getlist("channels") if isinstance(channel, str)]
         return cls(visit.field("editing"), values, list(dict.fromkeys(channels)), TextForm.posted(visit, desk.rules))
+
+    def catch_up(self, opened: RulesDocument, saved: RulesDocument) -> None:
+        if all(any(rule.id == self.editing for rule in each.rules) for each in (opened, saved)):
+            was, now = (RuleForm.stored(each, self.editing) for each in (opened, saved))
+            self.values = caught_up(was.values, self.values, now.values)
+            if set(self.channels) == set(was.channels):
+                self.channels = now.channels
+            if (self.text.name, self.text.typed) == (was.text.name, was.text.typed):
+                self.text = now.text
+                return
+        self.text.catch_up(opened, saved)
 
     @property
     def when(self) -> When:
@@ -88,7 +101,9 @@ class RuleForm:
     def id(self, desk: Desk) -> str:
         """A rule that was given no name is named after its step and its audience."""
         values = self.values
-        words = f"{values['action'] or values['to_state'] or 'any'} {values.get(values['kind'], '')}"
+        who = values.get(values["kind"], "")
+        # The log shows the name to those who may see no address.
+        words = f"{values['action'] or values['to_state'] or 'any'} {who if mask(who) == who else values['kind']}"
         made = "-".join(words.lower().replace("_", " ").split())[:_LONGEST_MADE_NAME]
         return values["id"] or self.editing or unused_name(made, {rule.id for rule in desk.rules.rules})
 
@@ -110,6 +125,8 @@ class RuleForm:
         draft.put_rule(rule, old.id if old else None)
         if rule.to.role and self.values["new_role"]:
             draft.add_role(rule.to.role)
+        if self.values["new_step"]:
+            draft.add_step(rule.when)
         return Proposal.of(desk, draft)
 
     def _require_the_basics(self, name: str, *, has_text: bool) -> None:

@@ -26,7 +26,7 @@ def rules_page(visit: Reading) -> Response:
 @router.get("/rule")
 def rule_page(visit: Reading) -> Response:
     desk, name = Desk(visit), visit.query("id")
-    return _page(desk, RuleForm.stored(desk, name) if name else RuleForm.new(desk))
+    return _page(desk, RuleForm.stored(desk.rules, name) if name else RuleForm.new(desk))
 
 
 @router.post("/rule")
@@ -40,7 +40,9 @@ def change_rule(visit: EditingRules) -> Response:
         return _page(desk, form)
     title = f"{'Change' if form.editing else 'Add'} the rule {form.id(desk)}"
     onward = desk.url(workflow=form.values["workflow"])
-    return Change(desk, title, lambda: form.proposal(desk), onward, lambda setback: _page(desk, form, setback)).answer()
+    return Change(
+        desk, title, lambda: form.proposal(desk), onward, lambda setback: _page(desk, form, setback), form.catch_up
+    ).answer()
 
 
 @router.post("/rule/preview")
@@ -83,7 +85,7 @@ def _previewed(desk: Desk) -> Editor:
     if not desk.locked:
         return _editor(desk, RuleForm.posted(desk))
     # A viewer's fields are disabled, and so are not posted.
-    form = RuleForm.stored(desk, desk.visit.field("editing"))
+    form = RuleForm.stored(desk.rules, desk.visit.field("editing"))
     form.text = TextForm.of(desk.rules, form.text.name, desk.visit.field("shown"))
     return _editor(desk, form)
 

@@ -9,7 +9,7 @@ from fastapi import Response
 from pydantic import ValidationError
 
 from tidings.console.configure.desk import Desk, Setback
-from tidings.console.configure.fields import joined, listed, posted_rows, with_spare_rows
+from tidings.console.configure.fields import caught_up, joined, listed, posted_rows, with_spare_rows
 from tidings.console.configure.notes import Misfilled
 from tidings.console.configure.review import Change, Proposal
 from tidings.console.configure.text_form import common_languages
@@ -33,11 +33,31 @@ _OTHER_LABELS = {"quiet_hours": "Quiet hours", "vars": "Shared values", "roles":
 _COLUMNS = ("var", "language", "value")
 
 
-@dataclass(frozen=True)
+@dataclass
 class SettingsForm:
     values: dict[str, str]
     quiet_channels: list[str]
     rows: list[dict[str, str]]
+
+    @classmethod
+    def stored(cls, rules: RulesDocument) -> "SettingsForm":
+        quiet = rules.quiet_hours
+        values = {key: getattr(rules, key) or "" for key in _LABELS} | {
+            "skip_actor": "on" if rules.skip_actor else "",
+            "roles": joined(rules.roles),
+            "quiet_start": f"{quiet.start:%H:%M}" if quiet else "",
+            "quiet_end": f"{quiet.end:%H:%M}" if quiet else "",
+        }
+        rows = [row for name, value in rules.vars.items() for row in _rows(name, value)]
+        return cls(values, (quiet and quiet.channels) or [], rows)
+
+    def catch_up(self, opened: RulesDocument, saved: RulesDocument) -> None:
+        was, now = self.stored(opened), self.stored(saved)
+        self.values = caught_up(was.values, self.values, now.values)
+        if set(self.quiet_channels) == set(was.quiet_channels):
+            self.quiet_channels = now.quiet_channels
+        if self.rows == was.rows:
+            self.rows = now.rows
 
     def page(self, desk: Desk, setback: Setback | None = None) -> Response:
         return desk.page(
@@ -106,15 +126,7 @@ def _vars(rows: list[dict[str, str]], stored: dict[str, Any]) -> dict[str, Any]:
 @router.get("/settings")
 def settings_page(visit: Reading) -> Response:
     desk = Desk(visit)
-    rules, quiet = desk.rules, desk.rules.quiet_hours
-    values = {key: getattr(rules, key) or "" for key in _LABELS} | {
-        "skip_actor": "on" if rules.skip_actor else "",
-        "roles": joined(rules.roles),
-        "quiet_start": f"{quiet.start:%H:%M}" if quiet else "",
-        "quiet_end": f"{quiet.end:%H:%M}" if quiet else "",
-    }
-    rows = [row for name, value in rules.vars.items() for row in _rows(name, value)]
-    return SettingsForm(values, (quiet and quiet.channels) or [], rows).page(desk)
+    return SettingsForm.stored(desk.rules).page(desk)
 
 
 @router.post("/settings")
@@ -123,7 +135,9 @@ def change_settings(visit: EditingRules) -> Response:
     values = {key: visit.field(key) for key in (*_LABELS, "skip_actor", "roles", "quiet_start", "quiet_end")}
     form = SettingsForm(values, list(map(str, visit.form.getlist("quiet_channels"))), posted_rows(visit, *_COLUMNS))
     title, onward = "Change the settings", desk.url("settings")
-    return Change(desk, title, lambda: form.proposal(desk), onward, lambda setback: form.page(desk, setback)).answer()
+    return Change(
+        desk, title, lambda: form.proposal(desk), onward, lambda setback: form.page(desk, setback), form.catch_up
+    ).answer()
 
 
 @router.post("/settings/stand-alone")

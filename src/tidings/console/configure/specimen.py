@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tidings.console.configure.desk import Desk
+from tidings.console.configure.mdms import can_say
 from tidings.model.deliveries import Content
 from tidings.model.events import Event
 from tidings.model.people import Person
@@ -71,6 +72,8 @@ class Specimen:
         if self._desk.visit.runtime.settings.public_url:
             paths[f"recipient.{LINK_KEY}"] = "Preferences link"
         offered = [(words, f"{{{{ {path} }}}}") for path, words in paths.items()]
+        if self._desk.in_mdms:
+            offered = [(words, source) for words, source in offered if can_say(source)]
         digest = [("Number of cases", "{{ digest.count }}"), ("List of cases", _DIGEST_LIST)]
         return offered + digest if self._is_digest else offered
 

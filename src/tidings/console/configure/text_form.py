@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from babel import Locale, UnknownLocaleError
 from pydantic import ValidationError
 
+from tidings.console.configure.fields import caught_up
 from tidings.console.configure.notes import Misfilled, Note
 from tidings.console.visit import Visit
 from tidings.model.channels import known_channels
@@ -83,6 +84,13 @@ class TextForm:
             shown = visit.field("show") or added
         shown = shown if shown in typed else next(iter(typed))
         return cls(visit.field("template"), typed, shown, "" if added else visit.field("new_locale"))
+
+    def catch_up(self, opened: RulesDocument, saved: RulesDocument) -> None:
+        if self.name in opened.templates and self.name in saved.templates:
+            was, now = (TextForm.of(each, self.name).typed for each in (opened, saved))
+            for locale in self.typed | now:
+                fields = caught_up(was.get(locale, {}), self.typed.get(locale, {}), now.get(locale, {}))
+                self.typed[locale] = {key: text for key, text in fields.items() if text}
 
     @staticmethod
     def field(locale: str, channel: str | None, part: str) -> str:

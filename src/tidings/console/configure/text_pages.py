@@ -45,7 +45,9 @@ def change_text(visit: EditingRules) -> Response:
         return _page(desk, form)
     title = f"Change the text {form.name}" if form.name else f"Add the text {visit.field('name')}"
     onward = desk.url("texts")
-    return Change(desk, title, lambda: _proposal(desk, form), onward, lambda why: _page(desk, form, why)).answer()
+    return Change(
+        desk, title, lambda: _proposal(desk, form), onward, lambda why: _page(desk, form, why), form.catch_up
+    ).answer()
 
 
 @router.post("/text/preview")

@@ -48,6 +48,12 @@ class WorkflowForm:
             raise Misfilled.of(error, _label, ("workflows", self.name)) from None
         draft = desk.draft()
         draft.put_workflow(name, workflow)
+        if not desk.rules.workflows:
+            # The first workflow makes the checker look at roles, and those in use are not mistakes.
+            acting = {role for each in workflow.transitions for role in each.roles}
+            for rule in desk.rules.rules:
+                if rule.to.role and rule.to.role not in acting:
+                    draft.add_role(rule.to.role)
         return Proposal.of(desk, draft)
 
 

@@ -34,6 +34,10 @@ function keepPreviewFresh(form, preview) {
     clearTimeout(timer);
     request?.abort();
   });
+  // After Back, the browser puts what was typed into a page that was made without it.
+  addEventListener("pageshow", () => {
+    if (performance.getEntriesByType("navigation")[0]?.type === "back_forward") timer = setTimeout(refresh, TYPING_PAUSE);
+  });
   fillFrame();
   return refresh;
 }
