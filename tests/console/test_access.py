@@ -42,6 +42,15 @@ def test_a_change_of_role_holds_from_the_next_request(console):
     assert zoya.get().path.startswith("/console/sign-in")
 
 
+def test_lowering_or_removing_a_role_names_the_others_that_one_may_know_of(console):
+    for role, tenant in (("admin", "pb"), ("editor", "pb.amritsar"), ("admin", "hr")):
+        console.as_another(role, tenant, name="zoya")
+    state = console.as_another("admin", "pb")
+    lowered = state.submit(state.get("access"), "Save user", name="zoya", role="viewer", of="pb.amritsar")
+    assert "Saved. This user is still admin in pb." in lowered
+    assert "still viewer in pb.amritsar." in state.submit(lowered, "Remove zoya from pb")
+
+
 def test_a_citys_administrator_gains_nothing_beyond_the_city(town, console):
     city = console.as_another("admin", "pb.amritsar", name="city")
     for tenant in ("pb.amritsar", "pb.patiala"):

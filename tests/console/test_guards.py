@@ -106,6 +106,11 @@ def test_every_page_works_under_a_sub_path_and_gives_nothing_away(state, role):
             assert [one for one in targets if not one.startswith(("/notify/console/", "#"))] == [], page
 
 
+def test_the_public_url_itself_leads_to_the_console(state):
+    city = Console(state.runtime, "viewer", "pb.amritsar")
+    assert {city.get(path).path for path in ("/notify", "/notify/")} == {"/notify/console/t/pb.amritsar/"}
+
+
 def test_another_citys_message_is_not_found_by_its_number(state):
     city, theirs = Console(state.runtime, "admin", "pb.amritsar"), state.log(tenant="pb.patiala", status="queued")[0]
     assert city.get(f"log/messages/{theirs.id}").status == 404

@@ -58,6 +58,8 @@ def test_a_person_is_added_once_and_changed_field_by_field(town, console):
     console.submit(page, "Save", roles="GRO; CLERK:ward=7")
     zoya = stored(town)["2027/CS/041"]
     assert (zoya.name, zoya.email, [str(held) for held in zoya.roles]) == ("Zoya", None, ["GRO", "CLERK:ward=7"])
+    console.submit(console.get(page.path), "Save", roles="")
+    assert stored(town)["2027/CS/041"].roles == ()
 
 
 def test_a_recorded_opt_out_stops_the_next_message(town, console):
@@ -73,4 +75,5 @@ def test_forgetting_needs_the_box_ticked(town, console):
     assert console.submit(page, "Forget").status == 422
     assert "asha" in stored(town)
     assert "Forgotten" in console.submit(page, "Forget", sure="on")
+    assert console.submit(page, "Save", timezone="Asia/Kolkata").status == 409
     assert "asha" not in stored(town)

@@ -33,7 +33,9 @@ def grant(visit: Administering) -> Response:
         return visit.refused(error, "users.html", **_users(visit, typed=True))
     if is_new and visit.runtime.settings.console.sso is None:
         return invite(visit)
-    return visit.redirect(visit.url("inbox" if visit.field("own_inbox") else "access"), "Saved.")
+    if visit.field("own_inbox"):
+        return visit.redirect(visit.url("inbox"), "Saved.")
+    return _role_changed(visit, wanted.tenant, "Saved.")
 
 
 @router.post("/users/link")
@@ -48,7 +50,7 @@ def invite(visit: Administering) -> Response:
 @router.post("/users/revoke")
 def revoke(visit: Administering) -> Response:
     accounts.revoke(visit.runtime, visit.field("name"), visit.field("tenant"), visit.actor, visit.user)
-    return visit.redirect(visit.url("access"), "The role is removed.")
+    return _role_changed(visit, visit.field("tenant"), "The role is removed.")
 
 
 @router.get("/keys")
@@ -86,6 +88,19 @@ def audit_trail(visit: Administering) -> Response:
         everywhere=everywhere,
         of_installation=tenant == EVERY_TENANT,
     )
+
+
+def _role_changed(visit: Visit, tenant: str, said: str) -> Response:
+    """Whoever lowers or removes one role must not take it for the user's only one."""
+    name = accounts.user_name(visit.field("name"))
+    others = [
+        f"{held.role} in {'every tenant' if held.tenant == EVERY_TENANT else held.tenant}"
+        for user, held in accounts.listing(visit.runtime, by=visit.user)
+        if user.name == name and held.tenant != tenant
+    ]
+    if others:
+        return visit.redirect(visit.url("access"), f"{said} This user is still {', '.join(others)}.", "warn")
+    return visit.redirect(visit.url("access"), said)
 
 
 def _users(visit: Visit, *, typed: bool = False, invitation: tuple[str, str] | None = None) -> dict[str, Any]:

@@ -97,7 +97,7 @@ def timeline(visit: Reading) -> Response:
     if event:
         case = replace(case, source=visit.query("source"))
     with visit.runtime.database.read() as connection:
-        stories = log.stories(connection, case, limit=_EVENTS_SHOWN, deliveries_each=_DELIVERIES_SHOWN)
+        stories = log.stories(connection, case, limit=_EVENTS_SHOWN, deliveries_each=_DELIVERIES_SHOWN, shared_too=True)
         contents = log.masked_contents(connection, [one.id for story in stories for one in story.deliveries])
     return visit.page(
         "case.html",

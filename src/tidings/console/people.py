@@ -80,7 +80,9 @@ def person(visit: SeeingAddresses) -> Response:
 def change_person(visit: EditingPeople) -> Response:
     person_id = visit.query("id")
     try:
-        _save(visit, person_id, _edits(visit, _stored(visit, person_id)))
+        if (stored := _stored(visit, person_id)) is None:
+            raise Conflict("This person has been removed or forgotten since the page was opened.")
+        _save(visit, person_id, _edits(visit, stored))
     except TidingsError as error:
         return visit.refused(error, "person.html", **_values(visit))
     return _back(visit, person_id, "Saved.")

@@ -7,14 +7,14 @@ from fastapi import Response
 
 from tidings.console import filters
 from tidings.console.guards import Operating, tenant_router
-from tidings.console.visit import Visit
+from tidings.console.visit import Tone, Visit
 from tidings.console.wording import counted
 from tidings.model.deliveries import Status
 from tidings.model.errors import NotFound
 from tidings.model.reasons import Reason
 from tidings.model.records import Delivery
 from tidings.pipeline.operations import by_hand
-from tidings.pipeline.operations.by_hand import RETRIABLE, RetryReport
+from tidings.pipeline.operations.by_hand import RETRIABLE, RetryReport, stays_held_back
 from tidings.pipeline.operations.replan import REPLANNABLE, replan
 from tidings.store import log, traffic
 from tidings.store.filters import Selection
@@ -59,7 +59,9 @@ _REMEDIES = (
         "replan",
         "Plan again",
         "planned again",
-        "What was not sent is worded and addressed afresh, under today's rules, people and providers.",
+        "What was not sent is worded and addressed afresh, under today's rules, people and providers. Unless the"
+        " filter names a person, channel or status, events that told nobody are planned too and, from a case's"
+        " timeline, anyone whom the rules now add is told.",
         REPLANNABLE,
         lambda visit, selection, dry_run: replan(visit.runtime, selection, visit.actor, dry_run=dry_run),
     ),
@@ -107,20 +109,22 @@ def mend_one(visit: Operating, number: str, name: str) -> Response:
     # On a stale page, Retry could resend what has since become an unknown outcome.
     if visit.field("status") != delivery.status or remedy not in for_one(delivery):
         return visit.redirect(page, f"Nothing was changed: the message is now {delivery.status}.", "warn")
-    chosen = Selection(tenant=visit.tenant, ids=[delivery.id], statuses=[delivery.status])
-    return _report(visit, page, remedy, remedy.run(visit, chosen, False))
+    chosen = Selection(tenant=delivery.tenant, ids=[delivery.id], statuses=[delivery.status])
+    return _mend(visit, page, remedy, chosen)
 
 
 @router.get("/all/{name}")
 def confirm_many(visit: Operating, name: str) -> Response:
     remedy, selection = _many(visit, name)
+    seen_at = visit.runtime.now()
     report = remedy.run(visit, selection, True)
     return visit.page(
         "confirm.html",
         remedy=remedy,
         report=report,
         back=_came_from(visit),
-        left=_left(report),
+        left=_left(report, selection),
+        seen_at=seen_at,
         filters=filters.filters_of(visit),
         may_double=remedy.name == "retry" and Status.UNKNOWN in selection.statuses,
     )
@@ -129,7 +133,8 @@ def confirm_many(visit: Operating, name: str) -> Response:
 @router.post("/all/{name}")
 def mend_many(visit: Operating, name: str) -> Response:
     remedy, selection = _many(visit, name)
-    return _report(visit, _came_from(visit), remedy, remedy.run(visit, selection, False))
+    seen_at = filters.whole_number(visit.field("seen_at")) or 0
+    return _mend(visit, _came_from(visit), remedy, replace(selection, seen_at=seen_at))
 
 
 def _came_from(visit: Visit) -> str:
@@ -153,12 +158,17 @@ def _many(visit: Visit, name: str) -> tuple[Remedy, Selection]:
     return remedy, replace(selection, statuses=fitting)
 
 
-def _left(report: RetryReport) -> list[str]:
-    return [f"{count:,} cannot be sent: {Reason(reason).meaning}." for reason, count in report.left.items()]
+def _left(report: RetryReport, selection: Selection) -> list[str]:
+    return [
+        f"{count:,} held back as `{reason}`: to have those looked at again, filter by that reason."
+        if stays_held_back(selection, reason)
+        else f"{count:,} cannot be sent: {Reason(reason).meaning}."
+        for reason, count in report.left.items()
+    ]
 
 
-def _report(visit: Visit, page: str, remedy: Remedy, report: RetryReport) -> Response:
+def _mend(visit: Visit, page: str, remedy: Remedy, selection: Selection) -> Response:
+    report = remedy.run(visit, selection, False)
     said = f"{counted(report.requeued, 'message')} {remedy.done}." if report.requeued else "Nothing was changed."
-    return visit.redirect(
-        page, " ".join([said, *_left(report)]), "good" if report.requeued and not report.left else "warn"
-    )
+    tone: Tone = "good" if report.requeued and not report.left else "warn"
+    return visit.redirect(page, " ".join([said, *_left(report, selection)]), tone)

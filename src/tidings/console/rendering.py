@@ -27,6 +27,7 @@ def templates() -> Environment:
         auto_reload=False,
     )
     environment.filters.update(FILTERS)
+    environment.tests["shared"] = lambda recipient: recipient.startswith("role:")
     environment.globals["ui"] = environment.get_template("ui.html").module
     return environment
 

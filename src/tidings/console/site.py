@@ -27,6 +27,8 @@ _outside = APIRouter()
 def install(app: FastAPI, runtime: Runtime) -> None:
     for router in (_outside, *(pages.router for pages in _PAGES)):
         app.include_router(router, include_in_schema=False)
+    # A sub-path without its last slash, as `tidings serve` prints it. A router cannot hold an empty path.
+    app.add_api_route("", to_the_console, include_in_schema=False)
     problems.show_as_pages(app, CONSOLE, lambda request, refusal: _error_page(request, runtime, refusal))
 
 

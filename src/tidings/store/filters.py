@@ -5,16 +5,18 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, and_, literal_column, select, true
+from sqlalchemy import Column, ColumnElement, Connection, and_, case, literal_column, select, true
 
 from tidings.model.deliveries import Status
 from tidings.model.names import is_within
 from tidings.model.privacy import possible_ids
 from tidings.model.reasons import Reason
-from tidings.model.time import to_millis
+from tidings.model.time import Millis, to_millis
 from tidings.store import bulk, options
 from tidings.store.events import tenants
 from tidings.store.tables import deliveries, events
+
+UNDER_WAY = (Status.QUEUED, Status.SENDING)
 
 _LAST_CHARACTER = "\U0010ffff"
 
@@ -37,6 +39,8 @@ class Selection:
     reason: Reason | None = None
     since: datetime | None = None
     until: datetime | None = None
+    # When someone looked at the matches. What has come or has ended since then is left out.
+    seen_at: Millis | None = None
 
     @property
     def names_events(self) -> bool:
@@ -49,7 +53,8 @@ class Selection:
         )
 
     def __str__(self) -> str:
-        stated = {name: value for name in self.__slots__ if (value := getattr(self, name)) and name != "tenant"}
+        names = (name for name in self.__slots__ if name not in ("tenant", "seen_at"))
+        stated = {name: value for name in names if (value := getattr(self, name))}
         if self.statuses:
             stated["statuses"] = "/".join(self.statuses)
         return ", ".join(f"{name} {str(value)[:200]}" for name, value in stated.items()) or "all"
@@ -67,17 +72,19 @@ def within(column: Column[Any], tenant: str) -> ColumnElement[bool]:
 def matching_events(connection: Connection, selection: Selection) -> ColumnElement[bool]:
     """The event-level fields of a selection, as a condition on events."""
     conditions = [
-        events.c.tenant.in_(_tenants(connection, selection)),
+        events.c.tenant.in_(tenants_within(connection, selection.tenant)),
         *_period(events.c.accepted_at, selection),
         *_of_event(selection),
     ]
     if selection.reason:
         conditions.append(events.c.reason == selection.reason.value)
+    if selection.seen_at is not None:
+        conditions.append(events.c.accepted_at <= selection.seen_at)
     return and_(*conditions)
 
 
 def matching_deliveries(connection: Connection, selection: Selection) -> ColumnElement[bool]:
-    chosen = _tenants(connection, selection)
+    chosen = tenants_within(connection, selection.tenant)
     conditions = _period(deliveries.c.created_at, selection)
     if selection.names_events:
         # The tenant is tested on the events alone, or the planner would rather walk all of its deliveries.
@@ -98,6 +105,9 @@ def matching_deliveries(connection: Connection, selection: Selection) -> ColumnE
         conditions.append(deliveries.c.status == words[0] if len(words) == 1 else deliveries.c.status.in_(words))
     if selection.reason:
         conditions.append(deliveries.c.reason == selection.reason.value)
+    if selection.seen_at is not None:
+        since = case((deliveries.c.status.in_(UNDER_WAY), deliveries.c.created_at), else_=deliveries.c.updated_at)
+        conditions.append(since <= selection.seen_at)
     return and_(*conditions)
 
 
@@ -107,9 +117,9 @@ def of_person(connection: Connection, person: str | None) -> ColumnElement[bool]
     return deliveries.c.recipient.in_(possible_ids(options.secret(connection) or b"", person))
 
 
-def _tenants(connection: Connection, selection: Selection) -> list[str]:
+def tenants_within(connection: Connection, tenant: str | None) -> list[str]:
     """By name, since with a single name an index also gives the order."""
-    return [name for name in tenants(connection) if selection.tenant is None or is_within(name, selection.tenant)]
+    return [name for name in tenants(connection) if tenant is None or is_within(name, tenant)]
 
 
 def _period(column: Column[Any], selection: Selection) -> list[ColumnElement[bool]]:

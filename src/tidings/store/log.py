@@ -13,13 +13,15 @@ from tidings.model.privacy import mask
 from tidings.model.reasons import Reason
 from tidings.model.records import AttemptRecord, Delivery, EventStory
 from tidings.model.time import to_datetime
-from tidings.store import bulk
+from tidings.store import bulk, traffic
 from tidings.store.database import Database
 from tidings.store.deliveries import decode_content
 from tidings.store.filters import Selection, matching_deliveries, matching_events, of_person, starts_with
 from tidings.store.tables import attempts, deliveries, events, messages
 
 _PAGE = 1000
+# The tallies cannot skip ahead, so every id up to the end of the page is read.
+_DEEPEST_BY_TALLIES = 10_000
 _carrier = deliveries.alias("carrier")
 _CARRIER_ID = select(func.min(_carrier.c.id)).where(_carrier.c.event_seq == deliveries.c.digest_seq).scalar_subquery()
 _DELIVERIES = select(
@@ -39,9 +41,9 @@ def by_id(connection: Connection, ids: Collection[int]) -> list[Delivery]:
 
 
 def newest(connection: Connection, selection: Selection, *, limit: int, offset: int = 0) -> list[Delivery]:
-    # Adding zero keeps the planner on a person's index. Otherwise it walks the whole log in search of a rare one.
-    order = deliveries.c.id if selection.person is None else deliveries.c.id + 0
-    query = _ids(connection, selection).order_by(order.desc()).limit(limit).offset(offset)
+    if traffic.is_tallied(selection) and offset + limit <= _DEEPEST_BY_TALLIES:
+        return by_id(connection, traffic.matches(connection, selection, limit=offset + limit).ids[offset:])[::-1]
+    query = _ids(connection, selection).order_by(_order(selection).desc()).limit(limit).offset(offset)
     return by_id(connection, connection.scalars(query).all())[::-1]
 
 
@@ -52,10 +54,10 @@ def count(connection: Connection, selection: Selection) -> int:
 
 def id_pages(database: Database, selection: Selection) -> Iterator[list[int]]:
     """Every match, oldest first, with no transaction open between pages."""
-    after = 0
+    after, order = 0, _order(selection)
     while True:
         with database.read() as connection:
-            query = _ids(connection, selection).where(deliveries.c.id > after).order_by(deliveries.c.id)
+            query = _ids(connection, selection).where(order > after).order_by(order)
             ids = list(connection.scalars(query.limit(_PAGE)))
         if not ids:
             return
@@ -118,14 +120,20 @@ def stories(
     *,
     limit: int | None = None,
     deliveries_each: int | None = None,
+    shared_too: bool = False,
 ) -> list[EventStory]:
-    """The newest matching events, in the order in which they happened. `selection.person` narrows the deliveries."""
+    """The newest matching events, in the order in which they happened.
+
+    `selection.person` narrows the deliveries to that person's and, with `shared_too`, those shared with any role.
+    """
     columns = (column for column in events.c if column.name not in ("body", "people"))
     query = select(*columns).where(matching_events(connection, selection))
     # Adding zero keeps the planner on the index of the condition, rather than the one that gives this order.
     rows = connection.execute(query.order_by((events.c.seq + 0).desc()).limit(limit)).all()
     rows = sorted(rows, key=lambda row: (row.due_at if row.parent_seq else row.occurred_at, row.seq))
     narrowed = of_person(connection, selection.person)
+    if shared_too:
+        narrowed |= deliveries.c.role.is_not(None)
     return [_story(connection, row, narrowed, deliveries_each) for row in rows]
 
 
@@ -156,6 +164,11 @@ def _story(connection: Connection, row: Row[Any], narrowed: ColumnElement[bool],
 
 def _ids(connection: Connection, selection: Selection) -> Select[int]:
     return select(deliveries.c.id).where(matching_deliveries(connection, selection))
+
+
+def _order(selection: Selection) -> ColumnElement[int]:
+    """Adding zero keeps the planner on a person's index. Otherwise it walks the whole log in search of a rare one."""
+    return deliveries.c.id if selection.person is None else deliveries.c.id + 0
 
 
 def _delivery(row: Row[Any]) -> Delivery:

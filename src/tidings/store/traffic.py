@@ -9,18 +9,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, case, func, literal_column, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, case, func, literal_column, select, tuple_, union_all
 
 from tidings.model.deliveries import Status
 from tidings.model.names import is_within
 from tidings.model.time import Millis, to_millis
-from tidings.store import log
-from tidings.store.events import tenants
-from tidings.store.filters import Selection, matching_deliveries, starts_with
+from tidings.store.filters import UNDER_WAY, Selection, matching_deliveries, starts_with, tenants_within
 from tidings.store.tables import deliveries, events
 from tidings.store.tallies import QUARTER, tallies
 
-_UNDER_WAY = (Status.QUEUED, Status.SENDING)
 # A prefix of up to this many events is counted at once.
 _FEW = 15_000
 _FIRST_WINDOW = 500
@@ -51,14 +48,14 @@ class _Stretch(NamedTuple):
 
 def by_period(connection: Connection, tenant: str, edges: Sequence[Millis]) -> Counter[Cell]:
     """The deliveries of the tenant and its children created between each edge and the next. Edges fall on quarters."""
-    names, counts = _tenants(connection, tenant), Counter[Cell]()
+    names, counts = tenants_within(connection, tenant), Counter[Cell]()
     ended = select(_period(tallies.c.quarter, [edge // QUARTER for edge in edges]), tallies.c.channel, tallies.c.status)
     queries = [
         ended.add_columns(func.sum(tallies.c.total)).where(
             tallies.c.tenant.in_(names), tallies.c.quarter.between(edges[0] // QUARTER, edges[-1] // QUARTER - 1)
         )
     ]
-    for status in _UNDER_WAY:
+    for status in UNDER_WAY:
         waiting = select(_period(_c.created_at, edges), _c.channel, _c.status, func.count()).where(_is(status))
         queries.append(waiting.where(_unindexed(_c.tenant).in_(names), _c.created_at.between(edges[0], edges[-1] - 1)))
     for query in queries:
@@ -68,28 +65,28 @@ def by_period(connection: Connection, tenant: str, edges: Sequence[Millis]) -> C
 
 
 def total(connection: Connection, selection: Selection) -> int:
-    if _has_own_index(selection):
-        return log.count(connection, selection)
+    if not is_tallied(selection):
+        return _count(connection, [matching_deliveries(connection, selection)])
     return matches(connection, selection, limit=0).total or 0
 
 
 def matches(connection: Connection, selection: Selection, *, limit: int, before: int | None = None) -> Matches:
     """How many deliveries match, and the newest of them that come after the one with the id `before`."""
-    if selection.reference_prefix and not _has_own_index(replace(selection, reference_prefix=None)):
+    if selection.reference_prefix and is_tallied(replace(selection, reference_prefix=None)):
         named = select(events.c.seq).where(*_with_prefix(connection, selection))
         if connection.scalar(named.offset(_FEW).limit(1)) is not None:
             return _of_many_cases(connection, selection, limit, before)
-    if _has_own_index(selection):
-        return _sorted(connection, [matching_deliveries(connection, selection)], limit, before)
+    if not is_tallied(selection):
+        return _sorted(connection, [[matching_deliveries(connection, selection)]], limit, before)
 
-    conditions, stretches = _conditions(connection, selection), _stretches(connection, selection)
-    found = sum(stretch.total for stretch in stretches)
-    ids = _within(connection, stretches, [*conditions, _c.status.not_in(_UNDER_WAY)], limit, before)
-    for status in _UNDER_WAY:
-        if status in (selection.statuses or _UNDER_WAY):
-            waiting = _sorted(connection, [*conditions, _is(status)], limit, before)
-            found, ids = found + (waiting.total or 0), ids + waiting.ids
-    return Matches(found, sorted(ids, reverse=True)[:limit])
+    conditions = _conditions(connection, selection)
+    # These first and in one statement: on PostgreSQL each statement sees the workers' latest changes.
+    lanes = [[*conditions, _is(status)] for status in UNDER_WAY if status in (selection.statuses or UNDER_WAY)]
+    waiting = _sorted(connection, lanes, limit, before) if lanes else Matches(0, [])
+    stretches = _stretches(connection, selection)
+    ended = _within(connection, stretches, [*conditions, _c.status.not_in(UNDER_WAY)], limit, before)
+    found = (waiting.total or 0) + sum(stretch.total for stretch in stretches)
+    return Matches(found, sorted({*waiting.ids, *ended}, reverse=True)[:limit])
 
 
 def unsent_events(connection: Connection, tenant: str) -> Counter[str]:
@@ -101,17 +98,19 @@ def unsent_events(connection: Connection, tenant: str) -> Counter[str]:
     return +counts
 
 
-def _has_own_index(selection: Selection) -> bool:
-    return selection.names_events or any(
-        one is not None for one in (selection.person, selection.ids, selection.provider)
-    )
+def is_tallied(selection: Selection) -> bool:
+    """Whether it asks for nothing but what the tallies know."""
+    beyond = (selection.person, selection.ids, selection.provider, selection.seen_at)
+    return not selection.names_events and all(one is None for one in beyond)
 
 
-def _sorted(connection: Connection, conditions: list[ColumnElement[bool]], limit: int, before: int | None) -> Matches:
+def _sorted(connection: Connection, lanes: list[list[ColumnElement[bool]]], limit: int, before: int | None) -> Matches:
+    """Those that meet all the conditions of any one lane."""
     # Adding zero keeps the planner on the index of the condition, rather than the one that gives this order.
-    query = select(_c.id).where(*conditions, *([_c.id + 0 < before] if before else []))
-    newest = connection.scalars(query.order_by((_c.id + 0).desc()).limit(limit))
-    return Matches(_count(connection, conditions), list(newest))
+    found = union_all(*(select((_c.id + 0).label("id")).where(*lane) for lane in lanes)).subquery()
+    query = select(found.c.id).where(*([found.c.id < before] if before else []))
+    newest = list(connection.scalars(query.order_by(found.c.id.desc()).limit(limit)))
+    return Matches(connection.scalar(select(func.count()).select_from(found)), newest)
 
 
 def _stretches(connection: Connection, selection: Selection) -> list[_Stretch]:
@@ -119,14 +118,16 @@ def _stretches(connection: Connection, selection: Selection) -> list[_Stretch]:
     since, until = (to_millis(moment) if moment else None for moment in (selection.since, selection.until))
     counted = func.sum(tallies.c.total)
     query = select(tallies.c.quarter, func.max(tallies.c.last_id), func.min(tallies.c.first_id), counted)
-    query = query.where(tallies.c.tenant.in_(_tenants(connection, selection.tenant)), *_kind(tallies.c, selection))
+    query = query.where(
+        tallies.c.tenant.in_(tenants_within(connection, selection.tenant)), *_kind(tallies.c, selection)
+    )
     query = query.where(tallies.c.quarter >= since // QUARTER) if since is not None else query
     query = query.where(tallies.c.quarter <= (until - 1) // QUARTER) if until is not None else query
     cut = {moment // QUARTER for moment in (since, until) if moment and moment % QUARTER}
     found = []
     for quarter, last, first, count in connection.execute(query.group_by(tallies.c.quarter).having(counted > 0)).all():
         if quarter in cut:
-            there = [_c.id.between(first, last), _c.created_at // QUARTER == quarter, _c.status.not_in(_UNDER_WAY)]
+            there = [_c.id.between(first, last), _c.created_at // QUARTER == quarter, _c.status.not_in(UNDER_WAY)]
             count = _count(connection, [*there, *_conditions(connection, selection)])
         found.append(_Stretch(last, first, int(count)))
     return sorted(found, reverse=True)
@@ -176,14 +177,14 @@ def _of_many_cases(connection: Connection, selection: Selection, limit: int, bef
 
 
 def _with_prefix(connection: Connection, selection: Selection) -> tuple[ColumnElement[bool], ColumnElement[bool]]:
-    ours = events.c.tenant.in_(_tenants(connection, selection.tenant))
+    ours = events.c.tenant.in_(tenants_within(connection, selection.tenant))
     return ours, starts_with(events.c.reference, selection.reference_prefix or "")
 
 
 def _conditions(connection: Connection, selection: Selection) -> list[ColumnElement[bool]]:
     """All but the case and the person, worded so as to tempt the planner onto no index."""
     return [
-        _unindexed(_c.tenant).in_(_tenants(connection, selection.tenant)),
+        _unindexed(_c.tenant).in_(tenants_within(connection, selection.tenant)),
         *_kind(_c, selection),
         *([_c.created_at >= to_millis(selection.since)] if selection.since else []),
         *([_c.created_at < to_millis(selection.until)] if selection.until else []),
@@ -205,10 +206,6 @@ def _count(connection: Connection, conditions: list[ColumnElement[bool]]) -> int
 
 def _period(column: ColumnElement[int], edges: Sequence[int]) -> ColumnElement[int]:
     return case(*((column >= edges[at], at) for at in reversed(range(len(edges) - 1)))).label("period")
-
-
-def _tenants(connection: Connection, tenant: str | None) -> list[str]:
-    return [name for name in tenants(connection) if tenant is None or is_within(name, tenant)]
 
 
 def _is(status: Status) -> ColumnElement[bool]:

@@ -19,6 +19,8 @@ from tidings.store.queued import Candidate, Requeue
 from tidings.store.tables import deliveries
 
 RETRIABLE = (Status.FAILED, Status.QUEUED, Status.SKIPPED, Status.UNDELIVERED, Status.UNKNOWN)
+# Another system was sending in those days, or the person said no: sending now needs the reason or the id to be named.
+_HELD_BACK = (Reason.SHADOW, Reason.MODE_OFF, Reason.OPTED_OUT)
 _BACKING_OFF = (Reason.RETRY, Reason.ACCOUNT_FAULT, Reason.OUTCOME_UNKNOWN, Reason.CONSENT_DOWN)
 
 
@@ -28,6 +30,10 @@ class RetryReport(Record):
     requeued: int = 0
     # Those that still cannot be sent, by reason.
     left: Counter[str] = field(default_factory=Counter)
+
+
+def stays_held_back(selection: Selection, reason: str | None) -> bool:
+    return reason in _HELD_BACK and selection.ids is None and reason != selection.reason
 
 
 def retry(runtime: Runtime, selection: Selection, actor: str, *, dry_run: bool = False) -> RetryReport:
@@ -45,20 +51,20 @@ def retry(runtime: Runtime, selection: Selection, actor: str, *, dry_run: bool =
     report = RetryReport()
     for ids in log.id_pages(runtime.database, replace(selection, statuses=selection.statuses or usual)):
         with runtime.database.write() as connection:
-            chosen = [_requeue(runtime, candidate, report) for candidate in queued.candidates(connection, ids)]
+            chosen = [_requeue(runtime, one, selection, report) for one in queued.candidates(connection, ids)]
             requests = [request for request in chosen if request]
             report.requeued += len(requests) if dry_run else _apply(runtime, connection, requests, selection, actor)
     return report
 
 
-def _requeue(runtime: Runtime, candidate: Candidate, report: RetryReport) -> Requeue | None:
+def _requeue(runtime: Runtime, candidate: Candidate, selection: Selection, report: RetryReport) -> Requeue | None:
     providers = runtime.providers
     stranded = candidate.provider is not None and candidate.provider not in providers
     if candidate.status not in RETRIABLE:
         return None
     if candidate.status == Status.QUEUED and candidate.reason not in _BACKING_OFF and not stranded:
         return None
-    if not candidate.has_message or candidate.digest_group:
+    if not candidate.has_message or candidate.digest_group or stays_held_back(selection, candidate.reason):
         report.left[candidate.reason or Reason.ERASED] += 1
         return None
     if candidate.pinned and candidate.provider and not stranded:

@@ -9,7 +9,7 @@ from tidings.model.errors import InvalidInput
 from tidings.model.reasons import Reason
 from tidings.pipeline.incoming.jobs import Batch, Job
 from tidings.pipeline.incoming.planner import BATCH, add_reminders
-from tidings.pipeline.operations.by_hand import RetryReport, record_change
+from tidings.pipeline.operations.by_hand import RetryReport, record_change, stays_held_back
 from tidings.pipeline.outcomes import announce
 from tidings.pipeline.runtime import Runtime
 from tidings.store import cases, deliveries, events, log, queued
@@ -17,8 +17,6 @@ from tidings.store.deliveries import NewDelivery
 from tidings.store.filters import Selection
 
 REPLANNABLE = (Status.SKIPPED, Status.FAILED, Status.UNDELIVERED)
-# Another system was sending in those days, or the person said no: sending now needs the reason to be named.
-_ONLY_WHEN_NAMED = (Reason.SHADOW, Reason.MODE_OFF, Reason.OPTED_OUT)
 _WILL_ARRIVE = (Status.QUEUED, Status.DELIVERED)
 _PAGE = 1000
 
@@ -61,7 +59,7 @@ class _Replanning:
         reasons = log.unsent_events(connection, selection)
         whole = {seq for seq, reason in reasons.items() if self._wanted(reason)}
         if (selection.reference or selection.event) and not selection.reason:
-            shadowed = log.event_seqs(connection, replace(selection, reason=Reason.SHADOW))
+            shadowed = log.event_seqs(connection, replace(selection, reason=Reason.SHADOW, seen_at=None))
             whole |= set(log.event_seqs(connection, selection)).difference(shadowed)
         return whole
 
@@ -95,8 +93,7 @@ class _Replanning:
         self.report.left.update(Reason.NO_MATCH for _ in waiting)
 
     def _wanted(self, reason: str | None) -> bool:
-        named = self._selection.ids is not None or reason == self._selection.reason
-        if reason in _ONLY_WHEN_NAMED and not named:
+        if reason and stays_held_back(self._selection, reason):
             self.report.left[reason] += 1
             return False
         return True
