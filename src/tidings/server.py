@@ -63,7 +63,10 @@ def serve(
     """Runs until SIGTERM or Ctrl-C, then drains. `on_ready` is given the local address."""
     server = Server(runtime, host, port, worker=worker, trusted_proxies=trusted_proxies)
     public = runtime.settings.public_url
-    print(f"Tidings is at {server.url}" + (f", and for others at {public}" if public else ""), flush=True)
+    print(
+        f"Tidings is at {server.url}" + (f", and for others at {public}" if public not in (None, server.url) else ""),
+        flush=True,
+    )
     if link := site.first_run_link(runtime, public or server.url):
         print(f"Create the first administrator at {link}", flush=True)
     if on_ready:

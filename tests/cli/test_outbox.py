@@ -124,3 +124,8 @@ def test_an_export_has_texts_but_no_address_and_no_formula(tidings):
     [row] = csv.DictReader(io.StringIO(tidings("export").ok().stdout, newline=""))
     assert (row["status"], row["reference"]) == ("sent", "'@PG-1")
     assert row["body"] == '\'=HYPERLINK("x")\nWrite to ***, आशा'
+
+
+def test_one_persons_story_shows_a_notice_that_is_shared_with_a_role(tidings):
+    tidings.prepare(rules(rule(to={"role": "GRO"}, channels=["inapp"], shared=True)), {"reference": "PG-1"})
+    assert "role:gro" in tidings("why", "PG-1", "--person", "gita").ok().stdout.lower()

@@ -43,6 +43,7 @@ def test_totals_and_pages_agree_with_the_plain_log_whichever_way_they_are_found(
         {"channel": "SMS"},
         {"channel": "telegram"},
         {"statuses": [Status.QUEUED, Status.FAILED]},
+        {"statuses": [Status.SENT]},
         {"reason": Reason.NO_ADDRESS},
         {"since": to_datetime(start + HOUR), "until": to_datetime(start + 3 * HOUR)},
         {"since": to_datetime(start + HOUR + 30), "until": to_datetime(start + 3 * HOUR + 40)},
@@ -50,15 +51,16 @@ def test_totals_and_pages_agree_with_the_plain_log_whichever_way_they_are_found(
     ]
     monkeypatch.setattr(traffic, "_FIRST_WINDOW", 2)
     with busy.runtime.database.read() as connection:
-        for few, given, prefix in product((4, 1000), filters, (None, "PG")):
+        for few, given, prefix in product((4, 11, 1000), filters, (None, "PG")):
             monkeypatch.setattr(traffic, "_FEW", few)
             selection = Selection(tenant="pb", reference_prefix=prefix, **given)
-            expected = [one.id for one in log.newest(connection, selection, limit=1000)]
+            expected = [one for page in log.id_pages(busy.runtime.database, selection) for one in page][::-1]
+            assert [one.id for one in log.newest(connection, selection, limit=1000)] == expected
             first = traffic.matches(connection, selection, limit=3)
             rest = traffic.matches(connection, selection, limit=1000, before=first.ids[-1] if first.ids else None)
             assert first.ids + rest.ids == expected, selection
             assert traffic.total(connection, selection) == len(expected)
-            assert first.total == len(expected) or (first.total is None and prefix and few == 4)
+            assert first.total == len(expected) or (first.total is None and prefix and few < 1000)
         assert traffic.matches(connection, replace(selection, tenant="nobody"), limit=3) == (0, [])
 
 

@@ -72,8 +72,8 @@ def why(
     most = None if as_json or person else _LONGEST_STORY
     with opened(create=False) as runtime:
         with runtime.database.read() as connection:
-            told = stories(connection, replace(within, reference=reference), limit=most)
-            told = told or stories(connection, replace(within, event=reference))
+            told = stories(connection, replace(within, reference=reference), limit=most, shared_too=True)
+            told = told or stories(connection, replace(within, event=reference), shared_too=True)
         if not told:
             point_to_other_tenants(runtime, within.tenant)
             raise NotFound(f"no event has the reference or id {reference!r}. `tidings log --events` lists them.")

@@ -41,7 +41,8 @@ def by_id(connection: Connection, ids: Collection[int]) -> list[Delivery]:
 
 
 def newest(connection: Connection, selection: Selection, *, limit: int, offset: int = 0) -> list[Delivery]:
-    if traffic.is_tallied(selection) and offset + limit <= _DEEPEST_BY_TALLIES:
+    filtered = selection != Selection(tenant=selection.tenant)
+    if filtered and traffic.is_tallied(selection) and offset + limit <= _DEEPEST_BY_TALLIES:
         return by_id(connection, traffic.matches(connection, selection, limit=offset + limit).ids[offset:])[::-1]
     query = _ids(connection, selection).order_by(_order(selection).desc()).limit(limit).offset(offset)
     return by_id(connection, connection.scalars(query).all())[::-1]

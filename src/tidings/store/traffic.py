@@ -18,7 +18,7 @@ from tidings.store.filters import UNDER_WAY, Selection, matching_deliveries, sta
 from tidings.store.tables import deliveries, events
 from tidings.store.tallies import QUARTER, tallies
 
-# A prefix of up to this many events is counted at once.
+# Up to this many events, or deliveries, are quick to read one by one.
 _FEW = 15_000
 _FIRST_WINDOW = 500
 
@@ -78,15 +78,7 @@ def matches(connection: Connection, selection: Selection, *, limit: int, before:
             return _of_many_cases(connection, selection, limit, before)
     if not is_tallied(selection):
         return _sorted(connection, [[matching_deliveries(connection, selection)]], limit, before)
-
-    conditions = _conditions(connection, selection)
-    # These first and in one statement: on PostgreSQL each statement sees the workers' latest changes.
-    lanes = [[*conditions, _is(status)] for status in UNDER_WAY if status in (selection.statuses or UNDER_WAY)]
-    waiting = _sorted(connection, lanes, limit, before) if lanes else Matches(0, [])
-    stretches = _stretches(connection, selection)
-    ended = _within(connection, stretches, [*conditions, _c.status.not_in(UNDER_WAY)], limit, before)
-    found = (waiting.total or 0) + sum(stretch.total for stretch in stretches)
-    return Matches(found, sorted({*waiting.ids, *ended}, reverse=True)[:limit])
+    return _by_tallies(connection, selection, _conditions(connection, selection), limit, before)
 
 
 def unsent_events(connection: Connection, tenant: str) -> Counter[str]:
@@ -102,6 +94,18 @@ def is_tallied(selection: Selection) -> bool:
     """Whether it asks for nothing but what the tallies know."""
     beyond = (selection.person, selection.ids, selection.provider, selection.seen_at)
     return not selection.names_events and all(one is None for one in beyond)
+
+
+def _by_tallies(
+    connection: Connection, selection: Selection, conditions: list[ColumnElement[bool]], limit: int, before: int | None
+) -> Matches:
+    # These first and in one statement: on PostgreSQL each statement sees the workers' latest changes.
+    lanes = [[*conditions, _is(status)] for status in UNDER_WAY if status in (selection.statuses or UNDER_WAY)]
+    waiting = _sorted(connection, lanes, limit, before) if lanes else Matches(0, [])
+    stretches = _stretches(connection, selection)
+    ended = _within(connection, stretches, [*conditions, _c.status.not_in(UNDER_WAY)], limit, before)
+    found = (waiting.total or 0) + sum(stretch.total for stretch in stretches)
+    return Matches(found, sorted({*waiting.ids, *ended}, reverse=True)[:limit])
 
 
 def _sorted(connection: Connection, lanes: list[list[ColumnElement[bool]]], limit: int, before: int | None) -> Matches:
@@ -154,12 +158,24 @@ def _within(
 
 
 def _of_many_cases(connection: Connection, selection: Selection, limit: int, before: int | None) -> Matches:
-    """For a prefix that names too many events to start from. It looks back through events, in widening windows."""
-    if not total(connection, replace(selection, reference_prefix=None)):
-        return Matches(0, [])
-    ours, prefixed = _with_prefix(connection, selection)
+    """For a prefix that names too many events to start from."""
+    unprefixed = replace(selection, reference_prefix=None)
+    _, prefixed = _with_prefix(connection, selection)
     has_prefix = select(prefixed).where(events.c.seq == _c.event_seq).scalar_subquery().is_(True)
-    query: Select[int] = select(_c.id).where(*_conditions(connection, selection), has_prefix)
+    conditions = [*_conditions(connection, selection), has_prefix]
+    if total(connection, unprefixed) <= _FEW:
+        ids = _by_tallies(connection, unprefixed, conditions, limit, before).ids
+    else:
+        ids = _looking_back(connection, selection, conditions, limit, before)
+    return Matches(len(ids) if len(ids) < limit and not before else None, ids)
+
+
+def _looking_back(
+    connection: Connection, selection: Selection, conditions: list[ColumnElement[bool]], limit: int, before: int | None
+) -> list[int]:
+    """Through the events, in widening windows."""
+    ours, prefixed = _with_prefix(connection, selection)
+    query: Select[int] = select(_c.id).where(*conditions)
     start = select(_c.event_seq).where(_c.id == before) if before else select(func.max(_c.event_seq))
     last, window, ids = connection.scalar(start) or 0, _FIRST_WINDOW, list[int]()
     if before:
@@ -173,7 +189,7 @@ def _of_many_cases(connection: Connection, selection: Selection, limit: int, bef
             seq = events.c.seq + 0
             last = connection.scalar(select(func.max(seq)).where(ours, prefixed, seq <= last)) or 0
         window *= 2
-    return Matches(len(ids) if len(ids) < limit and not before else None, ids)
+    return ids
 
 
 def _with_prefix(connection: Connection, selection: Selection) -> tuple[ColumnElement[bool], ColumnElement[bool]]:
