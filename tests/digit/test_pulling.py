@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from tests.support.api import client
 from tests.support.cli import Shell
 from tests.support.digit_mdms import (
     PROVIDER_TEMPLATE,
@@ -411,3 +412,16 @@ def test_a_service_that_hangs_is_given_up_on_and_the_pass_still_sends(open_sqlit
     town.deliver()
     assert town.texts() == ["Case PG-1: APPLY"]
     assert "did not answer" in warnings(town)[0]
+
+
+def test_the_api_reports_only_the_changes_that_mdms_kept(town):
+    def put(document):
+        return client(town.runtime, "editor", "pb").put("/v1/rules", json=document, headers={"If-Match": '"1"'}).json()
+
+    unread = written(town)
+    [name] = [rule["template"] for rule in unread["rules"] if rule["id"] == TO_CITIZEN]
+    unread["templates"][name]["en-IN"]["body"] = "Words that no channel sends"
+    assert [put(unread)[key] for key in ("revision", "changes")] == [1, []]
+    kept = put(with_new_rule(written(town)))
+    assert kept["revision"] == 2
+    assert "PGR.RESOLVE.CLOSED.CITIZEN.SMS" in " ".join(kept["changes"])

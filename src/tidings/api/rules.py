@@ -132,7 +132,9 @@ def put_rules(
         _require_seen(str(now.number), rules.standing(runtime, caller.tenant).number)
         raise
     response.headers["ETag"] = f'"{saved.number}"'
-    return Saved(True, _findings(loaded), _changes(loaded, now), saved.number)
+    # From what was stored, since MDMS may keep less than it was given.
+    in_force = runtime.configuration().proposing(caller.tenant, saved.rules).rules(caller.tenant)
+    return Saved(True, _findings(loaded), describe_changes(now.effective, in_force or saved.rules), saved.number)
 
 
 @router.post("/v1/rules/check", openapi_extra=_TAKES_RULES)

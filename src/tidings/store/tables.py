@@ -71,6 +71,8 @@ events = Table(
     _partial("tidings_events_held", "held_until", where="held_until > 0"),
     _partial("tidings_events_watched", "tenant", "reference", where="watched"),
     _partial("tidings_events_kept", "accepted_at", where="body IS NOT NULL"),
+    # Partial, or SQLite would prefer it for every question about a tenant's events, and walk them all.
+    _partial("tidings_events_newest", "tenant", "seq", where="body IS NOT NULL"),
     _partial("tidings_events_unsent", "reason", "tenant", where="reason IS NOT NULL"),
 )
 

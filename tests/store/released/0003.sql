@@ -87,10 +87,10 @@ CREATE TABLE tidings_deliveries (
 	updated_at BIGINT NOT NULL, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "tidings_deliveries" VALUES(1,1,'default','asha','sms','ndk_1252884947bac32c08370d852c3b5dc0','now','note','en',NULL,'sent',NULL,NULL,'memory',0,1,1799053200000,NULL,0,NULL,NULL,1,0,0,0,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1799053200000,1799053200000);
-INSERT INTO "tidings_deliveries" VALUES(2,1,'default','asha','inapp','ndk_a92883571af5ec1ecbdae9ba2c2ae744','now','note','en',NULL,'delivered',NULL,NULL,'inapp',0,1,1799053200000,NULL,0,NULL,NULL,0,0,0,0,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1799053200000,1799053200000);
-INSERT INTO "tidings_deliveries" VALUES(3,1,'default','asha','email','ndk_58d7ad21aff868ae9693582d9d3e42ab','later','note','en',NULL,'queued','scheduled',NULL,'memory',0,1,1799056800000,NULL,0,NULL,NULL,0,0,0,0,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1799053200000,1799053200000);
-INSERT INTO "tidings_deliveries" VALUES(4,1,'default','gita','email','ndk_19503a55f424c4d6607f60d65b3e01de','daily','list','en',NULL,'queued','digest',NULL,NULL,0,1,1799060400000,NULL,0,NULL,NULL,0,0,0,0,0,NULL,NULL,'34bdc6ae4e3a16525df0ded9',1799053200000,NULL,NULL,NULL,NULL,NULL,1799053200000,1799053200000);
+INSERT INTO "tidings_deliveries" VALUES(1,1,'default','asha','sms','ndk_e4deaccb30622cc39f1b30b78e0a7400','now','note','en',NULL,'sent',NULL,NULL,'memory',0,1,1799053200000,NULL,0,NULL,NULL,1,0,0,0,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1799053200000,1799053200000);
+INSERT INTO "tidings_deliveries" VALUES(2,1,'default','asha','inapp','ndk_352e205c37102aa280ac66dba4c153cd','now','note','en',NULL,'delivered',NULL,NULL,'inapp',0,1,1799053200000,NULL,0,NULL,NULL,0,0,0,0,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1799053200000,1799053200000);
+INSERT INTO "tidings_deliveries" VALUES(3,1,'default','asha','email','ndk_61e127b7d51191512282498b447868c1','later','note','en',NULL,'queued','scheduled',NULL,'memory',0,1,1799056800000,NULL,0,NULL,NULL,0,0,0,0,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1799053200000,1799053200000);
+INSERT INTO "tidings_deliveries" VALUES(4,1,'default','gita','email','ndk_6890930804502ff1b8eef2d1a8c7e339','daily','list','en',NULL,'queued','digest',NULL,NULL,0,1,1799060400000,NULL,0,NULL,NULL,0,0,0,0,0,NULL,NULL,'34bdc6ae4e3a16525df0ded9',1799053200000,NULL,NULL,NULL,NULL,NULL,1799053200000,1799053200000);
 CREATE TABLE tidings_events (
 	seq INTEGER NOT NULL, 
 	tenant TEXT NOT NULL, 
@@ -179,8 +179,8 @@ CREATE TABLE tidings_options (
 	value TEXT NOT NULL, 
 	PRIMARY KEY (tenant, name)
 );
-INSERT INTO "tidings_options" VALUES('','secret','"fcdf5aee4c1d89f5ef2f25fce7ca842bbf0673bbf040bac846f929c785ab7cc7"');
-INSERT INTO "tidings_options" VALUES('','edition','"4fe464c3a41197ba"');
+INSERT INTO "tidings_options" VALUES('','secret','"303621836c6b858feb34078507eb610998a966ee388192704ed4b31344286d73"');
+INSERT INTO "tidings_options" VALUES('','edition','"0954d22065d5d41b"');
 INSERT INTO "tidings_options" VALUES('default','applied:e3b0c44298fc1c149afbf4c8','1');
 CREATE TABLE tidings_people (
 	tenant TEXT NOT NULL, 
@@ -259,7 +259,7 @@ CREATE TABLE tidings_users (
 	signed_in_at BIGINT, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "tidings_users" VALUES(1,'clerk','$argon2id$v=19$m=65536,t=3,p=4$WXmsmLXhElQkYVWWHRWM0g$SmldCkGUaUIYn82cnaGjPjLyE+iP2oLZW0+h4N8/EUw',NULL,NULL,NULL,1799053200000,NULL);
+INSERT INTO "tidings_users" VALUES(1,'clerk','$argon2id$v=19$m=65536,t=3,p=4$jANXmdfkngSY+cjOGQZnvQ$esymXssXyZU0M2U5+e5MBxSggYU5YeXCdaU4v/jzZQU',NULL,NULL,NULL,1799053200000,NULL);
 CREATE INDEX tidings_attempts_delivery ON tidings_attempts (delivery_id);
 CREATE INDEX tidings_audit_tenant ON tidings_audit (tenant, id);
 CREATE INDEX tidings_consents_subject ON tidings_consents (subject);
@@ -282,6 +282,7 @@ CREATE INDEX tidings_events_case ON tidings_events (tenant, reference);
 CREATE INDEX tidings_events_held ON tidings_events (held_until) WHERE held_until > 0;
 CREATE UNIQUE INDEX tidings_events_identity ON tidings_events (tenant, source, id);
 CREATE INDEX tidings_events_kept ON tidings_events (accepted_at) WHERE body IS NOT NULL;
+CREATE INDEX tidings_events_newest ON tidings_events (tenant, seq) WHERE body IS NOT NULL;
 CREATE INDEX tidings_events_pending ON tidings_events (tenant, due_at, seq) WHERE state = 'pending';
 CREATE INDEX tidings_events_unsent ON tidings_events (reason, tenant) WHERE reason IS NOT NULL;
 CREATE INDEX tidings_events_urgent ON tidings_events (due_at, seq) WHERE state = 'pending' AND urgent;

@@ -167,6 +167,7 @@ def upgrade() -> None:
     partial_index("tidings_events_held", "tidings_events", ["held_until"], "held_until > 0")
     op.create_index("tidings_events_identity", "tidings_events", ["tenant", "source", "id"], unique=True)
     partial_index("tidings_events_kept", "tidings_events", ["accepted_at"], "body IS NOT NULL")
+    partial_index("tidings_events_newest", "tidings_events", ["tenant", "seq"], "body IS NOT NULL")
     partial_index("tidings_events_pending", "tidings_events", ["tenant", "due_at", "seq"], "state = 'pending'")
     partial_index("tidings_events_unsent", "tidings_events", ["reason", "tenant"], "reason IS NOT NULL")
     partial_index("tidings_events_urgent", "tidings_events", ["due_at", "seq"], "state = 'pending' AND urgent")
