@@ -60,6 +60,7 @@ def test_files_and_settings_are_read_as_the_command_reads_them(tmp_path):
         (lambda app: app.import_people([{"id": "asha", "phone": "+919876500000"}, {"id": "b", "phone": "x"}]), "phone"),
         (lambda app: app.log(status="faild"), "Did you mean 'failed'"),
         (lambda app: app.why("PG-1", tenant="a b"), "tenant"),
+        (lambda app: app.retry(reason="opted-out"), "is not a reason. Did you mean 'opted_out'"),
     ],
 )
 def test_bad_input_is_refused_by_name_and_changes_nothing(app, outbox, call, said):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from pydantic import ValidationError
 
@@ -18,6 +18,7 @@ from tidings.model.events import Event
 from tidings.model.names import DEFAULT_TENANT, checked_tenant
 from tidings.model.people import Person
 from tidings.model.plans import Story
+from tidings.model.reasons import Reason
 from tidings.model.records import Delivery, EventStory
 from tidings.model.strict import problems_of
 from tidings.model.time import Clock
@@ -41,6 +42,8 @@ from tidings.store.events import encode
 from tidings.store.filters import Selection
 
 EventLike = Event | Mapping[str, Any]
+
+_Word = TypeVar("_Word", Status, Reason)
 
 _ACTOR = "python"
 
@@ -150,10 +153,12 @@ class Tidings:
         tenant: str = DEFAULT_TENANT,
         reference: str | None = None,
         status: str | None = None,
+        reason: str | None = None,
         replan: bool = False,
     ) -> RetryReport:
         """Queues dead letters again or, with `replan`, plans what was not sent under today's rules and people."""
-        chosen = Selection(tenant=_tenant(tenant), reference=reference, statuses=_statuses(status))
+        because = _one_of(Reason, reason) if reason else None
+        chosen = Selection(tenant=_tenant(tenant), reference=reference, statuses=_statuses(status), reason=because)
         return (plan_again if replan else by_hand.retry)(self._runtime, chosen, _ACTOR)
 
     def cancel(self, reference: str, *, tenant: str = DEFAULT_TENANT) -> int:
@@ -184,7 +189,11 @@ def _tenant(name: str) -> str:
 
 
 def _statuses(status: str | None) -> list[Status]:
+    return [_one_of(Status, status)] if status else []
+
+
+def _one_of(words: type[_Word], given: str) -> _Word:
     try:
-        return [Status(status)] if status else []
+        return words(given)
     except ValueError:
-        raise InvalidInput(f"{status!r} is not a status.{did_you_mean(status or '', Status)}") from None
+        raise InvalidInput(f"{given!r} is not a {words.__name__.lower()}.{did_you_mean(given, words)}") from None

@@ -41,11 +41,12 @@ def test_consent_is_checked_when_sending_and_a_retry_by_hand_does_not_override_i
     town.emit()
     says(town, "asha", sms=False)
     town.deliver()
-    town.app.retry(status="skipped")
+    assert town.app.retry(reason="opted_out").requeued == 1
     town.deliver()
     assert (town.states(), town.provider.attempts) == ([("asha", "sms", "skipped", "opted_out")], [])
     says(town, "asha", sms=True)
-    town.app.retry(status="skipped")
+    assert town.app.retry(status="skipped").left == {"opted_out": 1}
+    town.app.retry(reason="opted_out")
     assert town.deliver().sent == 1
 
 
