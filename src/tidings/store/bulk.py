@@ -1,7 +1,7 @@
 """Many rows in one statement. They travel as one JSON value, which is several times quicker than a row at a time."""
 
-from collections.abc import Collection, Sequence
-from functools import cache
+from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 from pydantic_core import to_json
@@ -9,19 +9,45 @@ from sqlalchemy import Boolean, Column, ColumnElement, Connection, Integer, Tabl
 
 from tidings.store.database import is_sqlite
 
+# With fewer rows, columns agree by chance, and each pattern of them is another statement to compile.
+_WORTH_SHARING = 16
+
 
 def as_json(value: Any) -> str:
     return to_json(value).decode()
 
 
-@cache
-def incoming(sqlite: bool, table: Table, names: tuple[str, ...]) -> str:
-    """SQL that selects the JSON rows in `:rows`, as these columns of the table."""
-    if sqlite:
-        values = (f"json_extract(value, '$[{at}]') AS {name}" for at, name in enumerate(names))
-        return f"SELECT {', '.join(values)} FROM json_each(:rows) WHERE true"
-    values = (f"CAST(value->>{at} AS {_postgresql_type(table.c[name])}) AS {name}" for at, name in enumerate(names))
-    return f"SELECT {', '.join(values)} FROM jsonb_array_elements(CAST(:rows AS jsonb))"
+@lru_cache(maxsize=512)
+def incoming(sqlite: bool, table: Table, names: tuple[str, ...], shared: tuple[str, ...] = ()) -> str:
+    """SQL that selects the JSON rows in `:rows` as the columns `names`, each with the one row in `:shared`."""
+
+    def values(row: str, columns: tuple[str, ...]) -> Iterator[str]:
+        for at, name in enumerate(columns):
+            if sqlite:
+                yield f"json_extract({row}, '$[{at}]') AS {name}"
+            else:
+                yield f"CAST(CAST({row} AS jsonb)->>{at} AS {_postgresql_type(table.c[name])}) AS {name}"
+
+    source = "json_each(:rows) WHERE true" if sqlite else "jsonb_array_elements(CAST(:rows AS jsonb))"
+    return f"SELECT {', '.join([*values('value', names), *values(':shared', shared)])} FROM {source}"
+
+
+def _packed(
+    connection: Connection, table: Table, names: tuple[str, ...], rows: Sequence[Sequence[Any]], keys: tuple[str, ...]
+) -> tuple[str, dict[str, str]]:
+    """SQL for the rows as a table `given`, and its parameters. A value that all the rows have travels once.
+
+    `keys` never do: a database that saw a constant there might walk its whole table in search of it.
+    """
+    columns = dict(zip(names, zip(*rows, strict=True), strict=True))
+    shared = {
+        name: columns.pop(name)[0]
+        for name in (names if len(rows) >= _WORTH_SHARING else ())
+        if name not in keys and columns[name].count(columns[name][0]) == len(rows)
+    }
+    source = incoming(is_sqlite(connection), table, tuple(columns), tuple(shared))
+    own = list(zip(*columns.values(), strict=True))
+    return f"({source}) AS given", {"rows": as_json(own), "shared": as_json(list(shared.values()))}
 
 
 def _postgresql_type(of: Column[Any]) -> str:
@@ -34,9 +60,9 @@ def insert(
     """`tail` may hold ON CONFLICT and RETURNING clauses."""
     if not rows:
         return []
-    source = incoming(is_sqlite(connection), table, names)
-    statement = text(f"INSERT INTO {table.name} ({', '.join(names)}) {source} {tail}")
-    result = connection.execute(statement, {"rows": as_json(rows)})
+    (given, packed), listed = _packed(connection, table, names, rows, names[:1]), ", ".join(names)
+    statement = text(f"INSERT INTO {table.name} ({listed}) SELECT {listed} FROM {given} WHERE true {tail}")
+    result = connection.execute(statement, packed)
     return result.all() if result.returns_rows else []
 
 
@@ -56,12 +82,12 @@ def update(
         return set()
     assignments = [f"{name} = given.{name}" for name in names if name not in match]
     agrees = " AND ".join(f"{table.name}.{name} = given.{name}" for name in match)
+    given, packed = _packed(connection, table, names, rows, match)
     statement = text(
         f"UPDATE {table.name} SET {', '.join(filter(None, [*assignments, also_set]))}"
-        f" FROM ({incoming(is_sqlite(connection), table, names)}) AS given"
-        f" WHERE {agrees} AND {only_if} RETURNING {table.name}.{match[0]}"
+        f" FROM {given} WHERE {agrees} AND {only_if} RETURNING {table.name}.{match[0]}"
     )
-    return set(connection.scalars(statement, {"rows": as_json(rows), **parameters}))
+    return set(connection.scalars(statement, packed | parameters))
 
 
 def among(connection: Connection, of: Column[Any], values: Collection[Any]) -> ColumnElement[bool]:
