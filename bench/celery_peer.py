@@ -1,4 +1,4 @@
-"""Celery on Redis: two gevent workers, late acknowledgements, no results, and connections that are kept alive."""
+"""Celery on Redis: two workers, late acknowledgements, no results, and connections that are kept alive."""
 
 import os
 import time
@@ -12,8 +12,12 @@ from bench import servers, work
 # A quarter of the others' work: the figure is a rate, and the whole would take a minute a run.
 _MESSAGES = work.MESSAGES // 4
 _WORKERS = 2
-_TUNING = ("--pool=gevent", "--concurrency=100", "--prefetch-multiplier=16", "--loglevel=ERROR")
-_QUIET = ("--without-gossip", "--without-mingle", "--without-heartbeat")
+# gevent is the pool that Celery advises for requests. Threads were the quickest found for both speeds of sink.
+_POOLS = {
+    "gevent": ("--concurrency=100", "--prefetch-multiplier=16"),
+    "threads": ("--concurrency=50", "--prefetch-multiplier=64"),
+}
+_QUIET = ("--without-gossip", "--without-mingle", "--without-heartbeat", "--loglevel=ERROR")
 _pool = urllib3.PoolManager(maxsize=100, retries=False)
 
 
@@ -45,15 +49,15 @@ def enqueue_rate() -> float:
         return _MESSAGES / (time.time() - start)
 
 
-def rate(latency_ms: int) -> float:
+def rate(latency_ms: int, pool: str) -> float:
     """It is timed to the last request, not to the last acknowledgement, which favours it a little."""
     messages = work.finished_messages(_MESSAGES)
     with servers.sink(latency_ms) as sink, servers.redis() as broker, ExitStack() as stack:
         client = stack.enter_context(_application(broker))
         environment = {"BENCH_BROKER": broker, "PYTHONWARNINGS": "ignore"}
         for number in range(_WORKERS):
-            command = ("celery", f"--app={__name__}", "worker", f"--hostname=w{number}", *_TUNING, *_QUIET)
-            stack.enter_context(servers.python(*command, env=environment))
+            command = ("celery", f"--app={__name__}", "worker", f"--hostname=w{number}", f"--pool={pool}")
+            stack.enter_context(servers.python(*command, *_POOLS[pool], *_QUIET, env=environment))
         servers.wait_until(lambda: len(client.control.ping(timeout=0.5)) == _WORKERS)
         start = time.time()
         _enqueue(client, sink.url, messages)

@@ -5,16 +5,23 @@ from contextlib import ExitStack
 
 from bench import servers, work
 
+# Sent off the clock, as the peers' workers start off it: a process loads its HTTP client at its first send.
+_WARMING = [work.event("CREW", work.EVENTS + number) for number in range(50)]
+_WARM = len(_WARMING) * work.CREW
+_ALL = _WARM + work.MESSAGES
+
 
 def in_one_process(latency_ms: int = 0, *, action: str = "CREW", concurrency: int = work.CONCURRENCY) -> float:
     count = work.EVENTS if action == "CREW" else work.MESSAGES
     events = [work.event(action, number) for number in range(count)]
     with servers.sink(latency_ms) as sink, work.site(sink, concurrency=concurrency) as site:
+        site.tidings.emit(_WARMING)
+        site.tidings.deliver()
         start = time.time()
         site.tidings.emit(events)
         site.tidings.deliver()
         seconds = time.time() - start
-        sink.confirm(work.MESSAGES)
+        sink.confirm(_ALL)
         _confirm_recorded(site)
     return work.MESSAGES / seconds
 
@@ -33,16 +40,18 @@ def with_two_workers() -> float:
                 servers.python("tidings", "worker", cwd=site.folder, stderr=stack.enter_context(log.open("w")))
             )
             servers.wait_until(lambda log=log: "worker_started" in log.read_text())
+        site.tidings.emit(_WARMING)
+        sink.wait_for(_WARM)
         start = time.time()
         site.tidings.emit(events)
-        sink.wait_for(work.MESSAGES)
+        sink.wait_for(_ALL)
         servers.wait_until(lambda: not site.tidings.log(status="sending", limit=1), every=0.01)
         seconds = time.time() - start
-        sink.confirm(work.MESSAGES)
+        sink.confirm(_ALL)
         _confirm_recorded(site)
     return work.MESSAGES / seconds
 
 
 def _confirm_recorded(site: work.Site) -> None:
-    if (sent := len(site.tidings.log(status="sent", limit=2 * work.MESSAGES))) != work.MESSAGES:
+    if (sent := len(site.tidings.log(status="sent", limit=2 * _ALL))) != _ALL:
         raise RuntimeError(f"only {sent} deliveries are recorded as sent")

@@ -1,6 +1,7 @@
 """Whether a large store slows what is due now."""
 
 import statistics
+import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -8,10 +9,17 @@ from contextlib import ExitStack
 from sqlalchemy import Connection, Engine, Table, create_engine, make_url, text
 
 from bench import servers, work
+from tests.support.console import Console
 from tidings.store import tables
 
 FINISHED = 2_000_000
 WAITING = 1_000_000
+_HOUR = 3_600_000
+_PAGES = (
+    *("", "configure", "configure/rule?id=CREW", "providers", "people", "inbox", "access"),
+    *("log", "log?status=failed", "log?channel=sms", "log?person=p3", "log/case?reference=PG-0000042/50"),
+    *("log?reference=PG-", "log?reference=PG-00000", "log?reference=PG-&status=failed"),
+)
 
 
 def compare(store: str) -> dict[str, float]:
@@ -42,6 +50,7 @@ def compare(store: str) -> dict[str, float]:
             **{f"{name} / empty": statistics.median(found) / empty for name, found in rates.items()},
             "first page, ms": _milliseconds(lambda: full.log(limit=100)),
             "why, ms": _milliseconds(lambda: full.why("PG-0000042/50")),
+            "slowest console page, ms": _slowest_page(sites["finished"]),
         }
 
 
@@ -57,6 +66,18 @@ def _milliseconds(ask: Callable[[], object]) -> float:
     if not ask():
         raise RuntimeError("the log gave nothing")
     return 1000 * (time.time() - start)
+
+
+def _slowest_page(site: work.Site) -> float:
+    console = Console(site.tidings._runtime)
+    medians = {
+        page: statistics.median(
+            _milliseconds(lambda page=page: console.http.get(console.url(page)).raise_for_status()) for _ in range(3)
+        )
+        for page in _PAGES
+    }
+    print(*(f"  /{page}: {taken:.0f} ms" for page, taken in medians.items()), sep="\n", file=sys.stderr)
+    return max(medians.values())
 
 
 def _engine(url: str, site: work.Site) -> Engine:
@@ -76,6 +97,8 @@ def _multiply(engine: Engine, copies: int) -> None:
             "id": f"id {delivery}",
             "event_seq": f"event_seq {seq}",
             "idempotency_key": f"'ndk_' || {random_key}",
+            "created_at": f"created_at - ({copies} - n) * {_HOUR}",
+            "status": "CASE WHEN status = 'sent' AND id = 1 + n * 7 THEN 'failed' ELSE status END",
         },
         tables.messages: {"delivery_id": f"delivery_id {delivery}"},
         tables.attempts: {"id": f"id {delivery}", "delivery_id": f"delivery_id {delivery}"},
