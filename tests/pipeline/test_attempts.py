@@ -1,3 +1,4 @@
+import asyncio
 from datetime import timedelta
 
 import pytest
@@ -8,6 +9,7 @@ from tidings.model.deliveries import Status
 from tidings.model.outcomes import Outcome, Result
 from tidings.pipeline.operations import by_hand
 from tidings.pipeline.running import chores, dispatcher, looping
+from tidings.pipeline.sending import backstop, sender
 from tidings.pipeline.sending.claims import Claims
 from tidings.store import log, tables
 from tidings.store.filters import Selection
@@ -106,6 +108,19 @@ def test_a_permanent_refusal_keeps_its_words_but_not_the_address(town):
     [delivery] = town.log()
     assert (delivery.status, delivery.reason, delivery.detail) == ("failed", "rejected", "*** is a landline ")
     assert len(town.provider.attempts) == 1
+
+
+def test_a_plug_in_that_never_answers_ends_as_unknown(open_town, monkeypatch):
+    class Hanging(MemoryProvider):
+        async def send(self, message):
+            await asyncio.Event().wait()
+
+    monkeypatch.setattr(backstop, "_GRACE_SECONDS", -3600)
+    monkeypatch.setattr(sender, "IDLE_SECONDS", 0.01)
+    town = with_providers(open_town, hanging=Hanging())
+    town.emit()
+    assert town.deliver().unknown == 1
+    assert [one.detail for one in town.log()] == ["the provider did not keep to its timeout"]
 
 
 def test_an_unknown_outcome_is_held_until_a_person_decides(town):

@@ -48,7 +48,8 @@ class Guard(Protocol):
         """Raises `EgressRefused` unless the host may be reached at this address."""
 
 
-@dataclass(frozen=True, slots=True)
+# Hashed by identity, since each request hashes it twice and networks are slow to hash.
+@dataclass(frozen=True, slots=True, eq=False)
 class PolicyGuard:
     """The operator's `egress` setting."""
 

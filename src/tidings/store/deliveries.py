@@ -1,9 +1,9 @@
 """Writing planned deliveries, and reading their messages back."""
 
-import json
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+from pydantic_core import from_json
 from sqlalchemy import Connection, delete, select
 
 from tidings.model.deliveries import Content
@@ -59,7 +59,7 @@ def encode_content(content: Content) -> str:
 
 
 def decode_content(stored: str) -> Content:
-    fields = json.loads(stored)
+    fields = from_json(stored)
     if "parameters" in fields:
         fields["parameters"] = tuple(fields["parameters"])
     return Content(fields.pop("body", ""), **fields)

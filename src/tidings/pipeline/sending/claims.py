@@ -28,7 +28,7 @@ _ACCOUNT_FAULT_PAUSE = 300_000
 _SLOT_POLL = 50
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Ended:
     claim: Claim
     settlement: Settlement

@@ -26,7 +26,7 @@ _PRIORITIES = list(Priority)
 _BAD_OVERRIDE_WAIT = 300_000
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Send:
     claim: Claim
     message: Message

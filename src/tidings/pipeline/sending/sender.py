@@ -14,6 +14,7 @@ from tidings.model.reasons import Reason
 from tidings.model.time import Millis
 from tidings.pipeline.failures import log_failure
 from tidings.pipeline.runtime import Runtime
+from tidings.pipeline.sending.backstop import Backstop
 from tidings.pipeline.sending.blame import Blame
 from tidings.pipeline.sending.claims import LARGEST_CLAIM, Claims, Ended, Exchange, heartbeat
 from tidings.pipeline.sending.gate import Send
@@ -63,6 +64,7 @@ class Sender:
         self._claims = Claims(runtime, provider, only)
         self._concurrency: int = runtime.providers[provider].settings.concurrency
         self._blame = Blame()
+        self._backstop = Backstop()
         self._woken = asyncio.Event()
         self._stopping = False
         self._tasks: set[asyncio.Task[None]] = set()
@@ -83,6 +85,7 @@ class Sender:
             failures = 0
             while not (self._stopping and self._idle):
                 self._woken.clear()
+                self._backstop.sweep()
                 try:
                     # After a failure, record first and claim later: the fault may lie in what would be claimed.
                     result = await self._exchange(thread, claiming=not (self._stopping or (failures and self._ended)))
@@ -166,9 +169,7 @@ class Sender:
             # This process was frozen, and another may have taken the delivery since.
             return Ended(claim, without_attempt(claim, Status.QUEUED, None, now))
         try:
-            # A backstop for a plug-in that ignores its own deadline.
-            async with asyncio.timeout(provider.settings.timeout.total_seconds() * 3 + 5):
-                outcome = await provider.send(send.message)
+            outcome = await self._backstop.send(provider, send.message)
             if outcome.result is not Result.SENT and provider is not runtime.providers[self._name]:
                 # One tenant's own settings must not pause the provider for the others.
                 outcome = replace(outcome, only_this_recipient=True)

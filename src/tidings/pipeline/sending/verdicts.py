@@ -30,7 +30,9 @@ def after_attempt(claim: Claim, outcome: Outcome, provider: AnyProvider, route: 
             status = Status.DELIVERED if claim.channel == INAPP else Status.SENT
             follow_up_at = None if outcome.follow_up_after is None else now + millis(outcome.follow_up_after)
             ending = _ending(claim, status, None, detail, now)
-            return ending._replace(vendor_id=_vendor_id(outcome), follow_up_at=follow_up_at), attempt
+            if outcome.vendor_id or follow_up_at is not None:
+                ending = ending._replace(vendor_id=_vendor_id(outcome), follow_up_at=follow_up_at)
+            return ending, attempt
         case Result.PERMANENT:
             return _ending(claim, Status.FAILED, Reason.REJECTED, detail, now), attempt
         case Result.OPTED_OUT:
