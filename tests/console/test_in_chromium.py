@@ -39,7 +39,8 @@ def test_a_newcomer_sets_up_and_mends_a_dead_letter_with_the_keyboard_and_no_scr
 
 
 def test_the_log_shows_right_to_left_text_and_fills_in_a_slow_total(town, browse, monkeypatch):
-    monkeypatch.setattr(traffic, "_FEW", 0)
+    monkeypatch.setattr(traffic, "_FEW_EVENTS", 0)
+    monkeypatch.setattr(traffic, "_FEW_DELIVERIES", 0)
     monkeypatch.setattr(filters, "PAGE_SIZE", 1)
     with served(town.runtime, worker=False) as url:
         page = browse(f"{url}/console/t/default/log", session_for(town.runtime, "viewer"))

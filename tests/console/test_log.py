@@ -69,7 +69,8 @@ def test_a_message_is_listed_once_whenever_a_worker_moves_it(postgres_url, tmp_p
 
 
 def test_a_total_that_is_slow_to_count_is_a_link_away(town, console, monkeypatch):
-    monkeypatch.setattr(traffic, "_FEW", 2)
+    monkeypatch.setattr(traffic, "_FEW_EVENTS", 2)
+    monkeypatch.setattr(traffic, "_FEW_DELIVERIES", 2)
     town.app.emit([event(reference=f"{prefix}-{number}") for number in range(55) for prefix in ("PG", "WS")])
     assert "55 messages" in console.get(console.get("log", reference="PG").links["Count these messages"])
 

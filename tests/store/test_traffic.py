@@ -52,7 +52,8 @@ def test_totals_and_pages_agree_with_the_plain_log_whichever_way_they_are_found(
     monkeypatch.setattr(traffic, "_FIRST_WINDOW", 2)
     with busy.runtime.database.read() as connection:
         for few, given, prefix in product((4, 11, 1000), filters, (None, "PG")):
-            monkeypatch.setattr(traffic, "_FEW", few)
+            monkeypatch.setattr(traffic, "_FEW_EVENTS", few)
+            monkeypatch.setattr(traffic, "_FEW_DELIVERIES", few)
             selection = Selection(tenant="pb", reference_prefix=prefix, **given)
             expected = [one for page in log.id_pages(busy.runtime.database, selection) for one in page][::-1]
             assert [one.id for one in log.newest(connection, selection, limit=1000)] == expected

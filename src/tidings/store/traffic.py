@@ -18,8 +18,9 @@ from tidings.store.filters import UNDER_WAY, Selection, matching_deliveries, sta
 from tidings.store.tables import deliveries, events
 from tidings.store.tallies import QUARTER, tallies
 
-# Up to this many events, or deliveries, are quick to read one by one.
-_FEW = 15_000
+# Up to this many are quick to read one by one. An event brings its deliveries with it.
+_FEW_DELIVERIES = 15_000
+_FEW_EVENTS = 3000
 _FIRST_WINDOW = 500
 
 _c = deliveries.c
@@ -74,7 +75,7 @@ def matches(connection: Connection, selection: Selection, *, limit: int, before:
     """How many deliveries match, and the newest of them that come after the one with the id `before`."""
     if selection.reference_prefix and is_tallied(replace(selection, reference_prefix=None)):
         named = select(events.c.seq).where(*_with_prefix(connection, selection))
-        if connection.scalar(named.offset(_FEW).limit(1)) is not None:
+        if connection.scalar(named.offset(_FEW_EVENTS).limit(1)) is not None:
             return _of_many_cases(connection, selection, limit, before)
     if not is_tallied(selection):
         return _sorted(connection, [[matching_deliveries(connection, selection)]], limit, before)
@@ -163,7 +164,7 @@ def _of_many_cases(connection: Connection, selection: Selection, limit: int, bef
     _, prefixed = _with_prefix(connection, selection)
     has_prefix = select(prefixed).where(events.c.seq == _c.event_seq).scalar_subquery().is_(True)
     conditions = [*_conditions(connection, selection), has_prefix]
-    if total(connection, unprefixed) <= _FEW:
+    if total(connection, unprefixed) <= _FEW_DELIVERIES:
         ids = _by_tallies(connection, unprefixed, conditions, limit, before).ids
     else:
         ids = _looking_back(connection, selection, conditions, limit, before)
