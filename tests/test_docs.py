@@ -20,6 +20,7 @@ import re
 import shlex
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -138,3 +139,24 @@ def test_blocks_share_files_and_commands_share_a_shell(tmp_path):
 def test_a_wrong_example_fails(block, tmp_path):
     with pytest.raises((AssertionError, ValueError), match="page, line 1"):
         run_page("page", f"```{block}\n```", tmp_path)
+
+
+def anchors_of(page):
+    tokens = MarkdownIt().parse(page.read_text(encoding="utf-8"))
+    headings = [text.content for opening, text in pairwise(tokens) if opening.type == "heading_open"]
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_between_pages_leads_somewhere():
+    links = [
+        (page, *target.partition("#")[::2])
+        for page in PAGES
+        for target in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text(encoding="utf-8"))
+    ]
+    broken = [
+        (page.name, name, anchor)
+        for page, name, anchor in links
+        if not (target := page.parent / (name or page.name)).exists() or (anchor and anchor not in anchors_of(target))
+    ]
+    assert broken == []
+    assert {page.name for page in PAGES[1:]} <= {Path(name).name for page, name, _ in links if page == PAGES[0]}
