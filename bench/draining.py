@@ -15,7 +15,7 @@ def in_one_process(latency_ms: int = 0, *, action: str = "CREW", **of_the_provid
     count = work.EVENTS if action == "CREW" else work.MESSAGES
     events = [work.event(action, number) for number in range(count)]
     with servers.sink(latency_ms) as sink, work.site(sink, **of_the_provider) as site:
-        site.tidings.emit(_WARMING)
+        _warm(site)
         site.tidings.deliver()
         start = time.time()
         site.tidings.emit(events)
@@ -40,7 +40,7 @@ def with_two_workers() -> float:
                 servers.python("tidings", "worker", cwd=site.folder, stderr=stack.enter_context(log.open("w")))
             )
             servers.wait_until(lambda log=log: "worker_started" in log.read_text())
-        site.tidings.emit(_WARMING)
+        _warm(site)
         sink.wait_for(_WARM)
         start = time.time()
         site.tidings.emit(events)
@@ -50,6 +50,12 @@ def with_two_workers() -> float:
         sink.confirm(_ALL)
         _confirm_recorded(site)
     return work.MESSAGES / seconds
+
+
+def _warm(site: work.Site) -> None:
+    # With no decision on record, a claim would not look for any.
+    site.tidings.record_consent("p0", {"email": False}, how="a letter")
+    site.tidings.emit(_WARMING)
 
 
 def _confirm_recorded(site: work.Site) -> None:

@@ -1,5 +1,6 @@
 """The API, the console and a worker in one process."""
 
+import asyncio
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -95,7 +96,7 @@ class _HttpService:
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_DRAIN_SECONDS,
         )
-        self._server = _UvicornWithoutSignals(config)
+        self._server = _Uvicorn(config)
         self._listener = listener
         self._live: LiveInboxes = app.state.live
 
@@ -103,12 +104,25 @@ class _HttpService:
         await self._server.serve([self._listener])
 
     def stop(self) -> None:
-        self._server.should_exit = True
+        self._server.stop()
         # A stream never ends by itself. Its browser reconnects, to whichever process is there by then.
         self._live.close()
 
 
-class _UvicornWithoutSignals(uvicorn.Server):
+class _Uvicorn(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self._stopped = asyncio.Event()
+
+    def stop(self) -> None:
+        self.should_exit = True
+        self._stopped.set()
+
+    async def main_loop(self) -> None:
+        """It sets the Date header once a second. Uvicorn's own loop wakes ten times as often, to look for a signal."""
+        while not await self.on_tick(0):
+            await event_loop.wait_at_most(self._stopped, 1)
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """`run_until_signalled` handles them, so that the worker and the HTTP server drain together."""

@@ -95,9 +95,7 @@ def progress_of(runtime: Runtime, tenant: str, announcement: str) -> Progress:
         found = connection.execute(select(*events.c["seq", "state", "reason"]).where(parts_of(tenant, row.id))).all()
         parts = {part.seq: part.state for part in found}
         fates = select(deliveries.c.status, deliveries.c.reason, func.count()).group_by("status", "reason")
-        for status, reason, count in connection.execute(
-            fates.where(bulk.among(connection, deliveries.c.event_seq, parts))
-        ):
+        for status, reason, count in connection.execute(fates.where(bulk.among(deliveries.c.event_seq, parts))):
             statuses[Status(status)] += count
             reasons.update({Reason(reason): count} if reason else {})
         # A day early, since a month is the tenant's own.

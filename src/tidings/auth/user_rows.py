@@ -60,7 +60,7 @@ def matching(connection: Connection, which: ColumnElement[bool]) -> User | None:
 def _users(connection: Connection, which: ColumnElement[bool]) -> list[User]:
     rows = connection.execute(select(users).where(which).order_by(users.c.name)).all()
     held: dict[int, list[Grant]] = {row.id: [] for row in rows}
-    theirs = select(grants).where(bulk.among(connection, grants.c.user_id, held)).order_by(grants.c.tenant)
+    theirs = select(grants).where(bulk.among(grants.c.user_id, held)).order_by(grants.c.tenant)
     for grant in connection.execute(theirs):
         held[grant.user_id].append(Grant(grant.tenant, grant.role, grant.person))
     return [

@@ -81,8 +81,8 @@ def note_sent(new: Connection, old: Connection) -> list[int]:
     key, noted = deliveries.c.idempotency_key, list[int]()
     held = select(key).where(restored.IS_HELD)
     for page in _pages(new.scalars(held).all()):
-        sent = select(key).where(bulk.among(old, key, page), deliveries.c.status.in_([Status.SENT, Status.DELIVERED]))
-        statement = deliveries.update().where(bulk.among(new, key, old.scalars(sent).all()))
+        sent = select(key).where(bulk.among(key, page), deliveries.c.status.in_([Status.SENT, Status.DELIVERED]))
+        statement = deliveries.update().where(bulk.among(key, old.scalars(sent).all()))
         noted += new.scalars(statement.values(detail=SENT_SINCE).returning(deliveries.c.id))
     return noted
 

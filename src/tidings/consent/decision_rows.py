@@ -26,6 +26,12 @@ class Decision(NamedTuple):
     topic: str | None = None
 
 
+_ANY = text("SELECT 1 FROM tidings_consents LIMIT 1")
+_ABOUT = select(*(consents.c[name] for name in Decision._fields)).where(bulk.among_listed(consents.c.subject))
+_ABOUT = _ABOUT.order_by(consents.c.decided_at, consents.c.id)
+_ABOUT_CHANNELS = _ABOUT.filter_by(topic=None)
+
+
 def record(connection: Connection, decisions: Sequence[Decision]) -> None:
     bulk.insert(connection, consents, Decision._fields, decisions)
 
@@ -36,15 +42,13 @@ def was_reported(connection: Connection, subject: str, channel: str, report: str
 
 
 def any_recorded(connection: Connection) -> bool:
-    return connection.scalar(text("SELECT 1 FROM tidings_consents LIMIT 1")) is not None
+    return connection.scalar(_ANY) is not None
 
 
 def about(connection: Connection, subjects: Collection[str], *, topics_too: bool = False) -> list[Decision]:
     """Oldest first, in every tenant. Without `topics_too`, only those about a whole channel."""
-    query = select(*(consents.c[name] for name in Decision._fields))
-    query = query.where(bulk.among(connection, consents.c.subject, subjects))
-    query = query if topics_too else query.filter_by(topic=None)
-    return [Decision._make(row) for row in connection.execute(query.order_by(consents.c.decided_at, consents.c.id))]
+    rows = connection.execute(_ABOUT if topics_too else _ABOUT_CHANNELS, bulk.listed(subjects))
+    return [Decision._make(row) for row in rows.all()]
 
 
 def refused_by(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple, Protocol
 
 from sqlalchemy import Connection
@@ -102,6 +102,12 @@ def states_of(
     return states
 
 
+# Staff get many messages, and each takes about nine hashes.
+@lru_cache(maxsize=1024)
+def _subjects(secret: bytes, person: str, address: str) -> tuple[str, ...]:
+    return person_subject(secret, person), *address_subjects(secret, address)
+
+
 def _states(
     runtime: Runtime,
     connection: Connection,
@@ -111,10 +117,7 @@ def _states(
 ) -> dict[int, ConsentState]:
     """`people` has the tenant and the id under which to look up each message's recipient."""
     secret = runtime.secret
-    subjects = {
-        claim.id: [person_subject(secret, people[claim.id][1]), *address_subjects(secret, claim.address or "")]
-        for claim in claims
-    }
+    subjects = {claim.id: _subjects(secret, people[claim.id][1], claim.address or "") for claim in claims}
     by_subject: dict[tuple[str, str, str | None], list[tuple[int, Decision]]] = {}
     everyone = {subject for theirs in subjects.values() for subject in theirs}
     for order, decision in enumerate(decision_rows.about(connection, everyone, topics_too=of_topic)):

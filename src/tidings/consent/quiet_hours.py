@@ -18,6 +18,8 @@ from tidings.rules.schema import RulesDocument
 # A tenant, and a person's id as its log shows it.
 Who = tuple[str, str]
 
+_ANY = text("SELECT 1 FROM tidings_quiet_hours LIMIT 1")
+
 
 @dataclass(frozen=True, slots=True)
 class OwnQuietHours(Record):
@@ -31,13 +33,13 @@ class OwnQuietHours(Record):
 
 def find(connection: Connection, people: Collection[Who]) -> dict[Who, OwnQuietHours]:
     """Someone of a parent tenant keeps the hours that they set there, unless they have set others here."""
-    if not people or connection.scalar(text("SELECT 1 FROM tidings_quiet_hours LIMIT 1")) is None:
+    if not people or connection.scalar(_ANY) is None:
         return {}
     asked = {*people, *(at_home(*who) for who in people)}
     query = select(quiet_hours).where(
         quiet_hours.c.starts.is_not(None),
         quiet_hours.c.tenant.in_({tenant for tenant, _ in asked}),
-        bulk.among(connection, quiet_hours.c.person, {person for _, person in asked}),
+        bulk.among(quiet_hours.c.person, {person for _, person in asked}),
     )
     stored = {
         (row.tenant, row.person): OwnQuietHours(

@@ -5,19 +5,10 @@ from functools import lru_cache
 from typing import Any
 
 from pydantic_core import to_json
-from sqlalchemy import (
-    Boolean,
-    Column,
-    ColumnElement,
-    Connection,
-    Integer,
-    Table,
-    Text,
-    TextClause,
-    bindparam,
-    column,
-    text,
-)
+from sqlalchemy import Boolean, ColumnElement, Connection, Integer, Table, Text, TextClause, bindparam, text
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
 
 from tidings.db.database import is_sqlite
 
@@ -69,7 +60,7 @@ def _packed(
     return f"({source}) AS given", {"rows": as_json(own), "shared": as_json(list(shared.values()))}
 
 
-def _postgresql_type(of: Column[Any]) -> str:
+def _postgresql_type(of: ColumnElement[Any]) -> str:
     return "boolean" if isinstance(of.type, Boolean) else "bigint" if isinstance(of.type, Integer) else "text"
 
 
@@ -115,26 +106,49 @@ def update(
         f" FROM {given} WHERE {agrees} AND {only_if} RETURNING {returned}"
     )
     result = connection.execute(statement(sql), packed | parameters)
-    return set(map(tuple, result) if also_return else result.scalars())
+    return set(map(tuple, result.all()) if also_return else result.scalars().all())
 
 
-def among(connection: Connection, of: Column[Any], values: Collection[Any]) -> ColumnElement[bool]:
+class _InJsonList(FunctionElement[bool]):
+    """Takes a column, and a parameter that holds a JSON array."""
+
+    inherit_cache = True
+
+
+@compiles(_InJsonList)
+def _in_json_list(element: _InJsonList, compiler: SQLCompiler, **options: Any) -> str:
+    of, parameter = element.clauses
+    name, values = compiler.process(of, **options), compiler.process(parameter, **options)
+    if compiler.dialect.name == "sqlite":
+        return f"({name} IN (SELECT value FROM json_each({values})))"
+    source = f"json_array_elements_text(CAST({values} AS json))"
+    return f"({name} IN (SELECT CAST(value AS {_postgresql_type(of)}) FROM {source}))"
+
+
+def among(of: ColumnElement[Any], values: Collection[Any]) -> ColumnElement[bool]:
     """`of IN values`, with no limit on how many there are."""
-    listed = (
-        "SELECT value FROM json_each(:listed)"
-        if is_sqlite(connection)
-        else f"SELECT CAST(value AS {_postgresql_type(of)}) FROM json_array_elements_text(CAST(:listed AS json))"
-    )
-    parameter = bindparam("listed", as_json(list(values)), type_=Text(), unique=True)
-    return of.in_(text(listed).bindparams(parameter).columns(column("value")))
+    return _InJsonList(of, bindparam("listed", as_json(list(values)), type_=Text(), unique=True))
+
+
+def among_listed(of: ColumnElement[Any]) -> ColumnElement[bool]:
+    """`among`, for a statement that is built once and run with `listed`. Building one costs more than running it."""
+    return _InJsonList(of, bindparam("listed", type_=Text()))
+
+
+def listed(values: Collection[Any], **others: Any) -> dict[str, Any]:
+    return {"listed": as_json(list(values)), **others}
+
+
+def one_of(connection: Connection, key: str, query: str) -> str:
+    """SQL for `key` being among a query's rows. The query runs exactly once, which PostgreSQL's IN does not promise."""
+    return f"{key} IN ({query})" if is_sqlite(connection) else f"{key} = ANY(ARRAY({query}))"
 
 
 def first_unlocked(connection: Connection, key: str, ordered_query: str) -> str:
     """SQL for `key` being among a limited query's rows, passing over those that another worker is taking."""
-    if is_sqlite(connection):
-        return f"{key} IN ({ordered_query})"
-    # ARRAY() runs the query exactly once; with IN, PostgreSQL may run it again and take more than the limit.
-    return f"{key} = ANY(ARRAY({ordered_query} FOR UPDATE SKIP LOCKED))"
+    return one_of(
+        connection, key, ordered_query if is_sqlite(connection) else f"{ordered_query} FOR UPDATE SKIP LOCKED"
+    )
 
 
 def distinct_values(connection: Connection, table: Table, name: str, tenant: str | None = None) -> list[str]:

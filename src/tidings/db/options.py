@@ -17,11 +17,12 @@ SETTING = "setting:"
 RETIRED_AT = "retired_at"
 
 _COLUMNS = ("tenant", "name", "value")
+_VALUE = text("SELECT value FROM tidings_options WHERE tenant = :tenant AND name = :name")
 _EDITION = text("SELECT value FROM tidings_options WHERE tenant = '' AND name = 'edition'")
 
 
 def get(connection: Connection, tenant: str, name: str) -> Any:
-    stored = connection.scalar(select(options.c.value).where(options.c.tenant == tenant, options.c.name == name))
+    stored = connection.scalar(_VALUE, {"tenant": tenant, "name": name})
     return None if stored is None else json.loads(stored)
 
 

@@ -25,6 +25,8 @@ _LOCK = "hashtext(concat('tidings:', current_schema()))"
 _ANYONE_WAITS = text(
     "SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid)))"
 )
+# At the default cost of a random read, PostgreSQL scans a table of 30,000 deliveries to update the 64 of a claim.
+_PLANNER_SETTINGS = ("jit = off", "random_page_cost = 1.1")
 _HEARTBEAT_SECONDS = 0.5
 _SECONDS_TO_HEAR_A_HEARTBEAT = 2.0
 
@@ -45,11 +47,12 @@ class Postgresql:
                 max_overflow=12,
                 pool_timeout=10,
                 pool_pre_ping=True,
+                pool_use_lifo=True,
             )
         except ImportError:
             raise InvalidInput("PostgreSQL needs the `postgres` extra; install Tidings with it", "database") from None
         event.listen(self.engine, "connect", self._prepare)
-        self._settings = (f"idle_in_transaction_session_timeout = {millis(longest_idle)}", "jit = off")
+        self._settings = (f"idle_in_transaction_session_timeout = {millis(longest_idle)}", *_PLANNER_SETTINGS)
         self._alone = alone
         # With `alone`: the open transaction that holds the lock.
         self._guard: Connection | None = None

@@ -12,7 +12,9 @@ from tidings.db.postgresql import is_pooled
 
 _CHANNEL = "tidings_work"
 _SQLITE_POLL_SECONDS = 0.05
-_POOLER_POLL_SECONDS = 0.25
+# Waking is most of what an idle worker costs, so it polls more slowly once so many polls have found no change.
+_POLLS_UNTIL_QUIET = 40
+_QUIET_POLL_SECONDS = 0.25
 _RECONNECT_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
@@ -40,7 +42,7 @@ def watch(database: Database, on_change: Callable[[], None], stop: threading.Eve
                 connection.autocommit = True
                 if pooled:
                     # A LISTEN would stay on a server connection that others then get. Any commit changes the snapshot.
-                    _poll(connection, "SELECT txid_current_snapshot()::text", _POOLER_POLL_SECONDS, on_change, stop)
+                    _poll(connection, "SELECT txid_current_snapshot()::text", _QUIET_POLL_SECONDS, on_change, stop)
                 else:
                     _listen(connection, on_change, stop)
             finally:
@@ -51,11 +53,11 @@ def watch(database: Database, on_change: Callable[[], None], stop: threading.Eve
 
 
 def _poll(connection: Any, question: str, seconds: float, on_change: Callable[[], None], stop: threading.Event) -> None:
-    seen = None
-    while not stop.wait(seconds):
-        version = connection.execute(question).fetchone()
+    seen, unchanged = None, 0
+    while not stop.wait(seconds if unchanged < _POLLS_UNTIL_QUIET else _QUIET_POLL_SECONDS):
+        version, unchanged = connection.execute(question).fetchone(), unchanged + 1
         if version != seen:
-            seen = version
+            seen, unchanged = version, 0
             on_change()
 
 

@@ -82,10 +82,11 @@ def _engine(path: Path, alone: bool) -> Engine:
             path.touch(mode=0o600)
     except OSError as error:
         raise Unavailable(f"the database file cannot be created: {error.strerror}") from None
-    pool: dict[str, Any] = {"poolclass": StaticPool} if alone else {"max_overflow": -1}
+    # A connection loses its cache of pages when another one writes, so the last to be used is used again.
+    pool: dict[str, Any] = {"poolclass": StaticPool} if alone else {"max_overflow": -1, "pool_use_lifo": True}
     engine = create_engine(
         URL.create("sqlite", database=str(path)),
-        connect_args={"isolation_level": None, "timeout": 0, "check_same_thread": False},
+        connect_args={"isolation_level": None, "timeout": 0, "check_same_thread": False, "cached_statements": 256},
         hide_parameters=True,
         **pool,
     )

@@ -131,5 +131,5 @@ def with_any_watched(connection: Connection, names: Collection[Name], where: str
     agrees = " AND ".join(f"found.{name} = given.{name}" for name in _NAME)
     first = f"SELECT seq FROM tidings_events found WHERE watched AND {agrees} AND {where} LIMIT 1"
     given = bulk.incoming(is_sqlite(connection), events, _NAME)
-    query = text(f"SELECT tenant, reference FROM ({given}) AS given WHERE ({first}) IS NOT NULL")
+    query = bulk.statement(f"SELECT tenant, reference FROM ({given}) AS given WHERE ({first}) IS NOT NULL")
     return set(map(Name._make, connection.execute(query, {"rows": bulk.as_json(list(map(tuple, names)))})))

@@ -56,7 +56,8 @@ class StoredEvent:
                     yield person_id
 
 
-_STORED = [events.c[name] for name in StoredEvent.__slots__]
+_STORED = select(events.c.state, *(events.c[name] for name in StoredEvent.__slots__))
+_STORED = _STORED.where(bulk.among_listed(events.c.seq)).order_by(events.c.seq)
 
 
 def add(connection: Connection, rows: Sequence[NewEvent]) -> list[tuple[Arrival, int]]:
@@ -66,8 +67,7 @@ def add(connection: Connection, rows: Sequence[NewEvent]) -> list[tuple[Arrival,
         first.setdefault(row[:3], row)
     tail = "ON CONFLICT DO NOTHING RETURNING tenant, source, id, seq"
     new = {
-        tuple(found[:3]): found.seq
-        for found in bulk.insert(connection, events, NewEvent._fields, list(first.values()), tail)
+        found[:3]: found[3] for found in bulk.insert(connection, events, NewEvent._fields, list(first.values()), tail)
     }
     known = _known(connection, [identity for identity in first if identity not in new])
     if new:
@@ -91,7 +91,7 @@ def add(connection: Connection, rows: Sequence[NewEvent]) -> list[tuple[Arrival,
 def _known(connection: Connection, identities: list[tuple[Any, ...]]) -> dict[tuple[Any, ...], tuple[int, Any]]:
     if not identities:
         return {}
-    query = text(
+    query = bulk.statement(
         "SELECT tenant, source, id, seq, fingerprint, time_stated, occurred_at"
         f" FROM ({bulk.incoming(is_sqlite(connection), events, _IDENTITY)}) AS given"
         " JOIN tidings_events USING (tenant, source, id)"
@@ -101,8 +101,7 @@ def _known(connection: Connection, identities: list[tuple[Any, ...]]) -> dict[tu
 
 def load(connection: Connection, seqs: Collection[int], state: str) -> list[StoredEvent]:
     """Those of the events that are in this state, oldest first."""
-    query = select(events.c.state, *_STORED).where(bulk.among(connection, events.c.seq, seqs)).order_by(events.c.seq)
-    return [StoredEvent(*row[1:]) for row in connection.execute(query).all() if row[0] == state]
+    return [StoredEvent(*row[1:]) for row in connection.execute(_STORED, bulk.listed(seqs)).all() if row[0] == state]
 
 
 def tenants(connection: Connection) -> list[str]:

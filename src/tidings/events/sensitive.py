@@ -37,6 +37,6 @@ def erase_all_pending(connection: Connection, configuration: Configuration) -> N
 def erase_data(connection: Connection, seqs: Collection[int]) -> None:
     """The fingerprint goes too, since a short code could be found from it by trying them all."""
     if seqs:
-        statement = events.update().where(bulk.among(connection, events.c.seq, seqs), events.c.body.is_not(None))
+        statement = events.update().where(bulk.among(events.c.seq, seqs), events.c.body.is_not(None))
         connection.execute(statement.values(sensitive=True, body=NO_BODY, fingerprint=""))
         erased_pages.note(connection)

@@ -80,11 +80,11 @@ def hold_urgent(connection: Connection, tenant: str, limit: int, now: Millis, un
 def _hold(connection: Connection, query: str, **parameters: object) -> list[int]:
     chosen = bulk.first_unlocked(connection, "seq", query)
     statement = bulk.statement(f"UPDATE tidings_events SET held_until = :until WHERE {chosen} RETURNING seq")
-    return list(connection.scalars(statement, parameters))
+    return list(connection.scalars(statement, parameters).all())
 
 
 def release_holds(connection: Connection, seqs: Collection[int] | None = None) -> None:
-    chosen = [] if seqs is None else [bulk.among(connection, events.c.seq, seqs)]
+    chosen = [] if seqs is None else [bulk.among(events.c.seq, seqs)]
     connection.execute(events.update().where(text("held_until > 0"), *chosen).values(held_until=0))
 
 
@@ -99,7 +99,7 @@ def record_progress(connection: Connection, progress: Sequence[Progress], *, aga
 
 def reopen(connection: Connection, seqs: Collection[int]) -> None:
     """Has the events planned again from their start."""
-    statement = events.update().where(bulk.among(connection, events.c.seq, seqs))
+    statement = events.update().where(bulk.among(events.c.seq, seqs))
     connection.execute(statement.values(state="pending", held_until=0, reason=None, unindexed=True))
     wake_workers(connection)
 

@@ -38,10 +38,12 @@ class Member(NamedTuple):
     expires_at: Millis | None
 
 
+_FIRST_DUE = select(*(deliveries.c[name] for name in Opener._fields)).where(_WAITING)
+_FIRST_DUE = _FIRST_DUE.order_by(deliveries.c.due_at, deliveries.c.id).limit(1)
+
+
 def first_due(connection: Connection) -> Opener | None:
-    columns = (deliveries.c[name] for name in Opener._fields)
-    query = select(*columns).where(_WAITING).order_by(deliveries.c.due_at, deliveries.c.id).limit(1)
-    row = connection.execute(query).first()
+    row = connection.execute(_FIRST_DUE).first()
     return Opener._make(row) if row else None
 
 
@@ -83,7 +85,5 @@ def items(connection: Connection, digest_seq: int) -> list[DigestItem]:
 
 
 def items_of(connection: Connection, ids: Collection[int]) -> dict[int, DigestItem]:
-    query = select(messages.c.delivery_id, messages.c.digest_item).where(
-        bulk.among(connection, messages.c.delivery_id, ids)
-    )
+    query = select(messages.c.delivery_id, messages.c.digest_item).where(bulk.among(messages.c.delivery_id, ids))
     return {delivery_id: DigestItem(**json.loads(stored)) for delivery_id, stored in connection.execute(query)}

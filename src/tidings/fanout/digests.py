@@ -58,7 +58,7 @@ def _fold(runtime: Runtime, connection: Connection, opener: Opener, now: Millis)
     members = digest_rows.members(connection, opener, LARGEST_DIGEST)
     if outdated := cases.moved_on(connection, {one.event_seq for one in members if one.withdraw_on_move}):
         left_out = [one.id for one in members if one.withdraw_on_move and one.event_seq in outdated]
-        unsent.cancel(runtime, connection, bulk.among(connection, deliveries.c.id, left_out), Reason.CASE_MOVED)
+        unsent.cancel(runtime, connection, bulk.among(deliveries.c.id, left_out), Reason.CASE_MOVED)
     carried = [one for one in members if not (one.withdraw_on_move and one.event_seq in outdated)]
     if not carried:
         return

@@ -276,6 +276,8 @@ class PlanningBatch:
             return page
         with self.runtime.database.read() as connection:
             self._anyone_chose[tenant] = people_rows.anyone_chose(connection, tenant)
+            if not self._anyone_chose[tenant]:
+                return page
             ids = [public_id(self.runtime.secret, person) for person in page]
             chosen = people_rows.chosen(connection, tenant, ids)
         return [

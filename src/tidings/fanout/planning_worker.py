@@ -81,10 +81,19 @@ class PlanningWorker:
         self._statuses = Counter() if statuses is None else statuses
         self._unsent = Counter() if unsent is None else unsent
         self._turn = 0
+        # At its last look it took every event that was due.
+        self._took_all = False
+        # The providers that it has queued messages for. The caller may empty it.
+        self.queued_for: set[str] = set()
 
     @property
     def busy(self) -> bool:
         return bool(self._jobs or self._reminders)
+
+    @property
+    def caught_up(self) -> bool:
+        """It has planned all that was due at its last step."""
+        return self._took_all and not self.busy
 
     def step(self) -> Millis | None:
         """Takes due events and plans a page. Returns when there is next something to do, if that is known."""
@@ -98,6 +107,7 @@ class PlanningWorker:
     def urgent_step(self) -> Millis | None:
         """As `step`, but it leaves what is not urgent for later."""
         now, urgent = self._runtime.now(), PlanningWorker(self._runtime, self._statuses, self._unsent)
+        self._took_all = False
         with self._runtime.database.read() as connection:
             if not (tenants := self._with_urgent(connection, now)):
                 return None
@@ -106,6 +116,7 @@ class PlanningWorker:
         urgent.advance()
         self._jobs.extendleft(urgent._jobs)
         self._reminders += urgent._reminders
+        self.queued_for |= urgent.queued_for
         return now
 
     def begin(self, connection: Connection, seqs: Collection[int]) -> None:
@@ -162,6 +173,7 @@ class PlanningWorker:
         self._jobs += jobs
 
     def _take_due(self, now: Millis) -> Millis | None:
+        self._took_all = False
         with self._runtime.database.read() as connection:
             waiting = {tenant: at for tenant, at in unplanned.waiting(connection, now).items() if self._takes(tenant)}
             due = [tenant for tenant, due_at in waiting.items() if due_at <= now]
@@ -173,9 +185,10 @@ class PlanningWorker:
         until = hold_until(self._runtime)
         with self._runtime.database.write() as connection:
             first = self._hold_urgent(connection, urgent, now)
-            shares = self._shares(due)
-            self.begin(connection, [seq for one in shares for seq in unplanned.hold(connection, *one, now, until)])
+            held = [(unplanned.hold(connection, tenant, most, now, until), most) for tenant, most in self._shares(due)]
+            self.begin(connection, [seq for seqs, _ in held for seq in seqs])
             self.begin(connection, first)
+        self._took_all = bool(due) and all(len(seqs) < most for seqs, most in held)
         return now
 
     def _with_urgent(self, connection: Connection, now: Millis) -> list[str]:
@@ -274,6 +287,7 @@ class PlanningWorker:
                 self._jobs.remove(job)
         if runtime.tracer:
             spans.record(runtime.tracer, page.jobs, page.progress, new, live, page.began_ns)
+        self.queued_for.update(row.provider for row, _ in new if row.provider and row.status == Status.QUEUED)
         self._statuses.update(Status(row.status) for row, _ in new)
         self._unsent.update(job.story.reason for job in finished if job.story.reason)
 

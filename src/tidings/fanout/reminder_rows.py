@@ -77,7 +77,7 @@ def still_unsent(connection: Connection, seqs: Collection[int]) -> dict[int, Fir
     queued = its_own.where(deliveries.c.status + "" == "queued")
     unneeded = its_own.where(deliveries.c.reason == Reason.NOT_NEEDED.value, ~deliveries.c.recalled)
     query = select(events.c.seq, events.c.body, events.c.people, queued.scalar_subquery(), unneeded.scalar_subquery())
-    rows = connection.execute(query.where(bulk.among(connection, events.c.seq, seqs)))
+    rows = connection.execute(query.where(bulk.among(events.c.seq, seqs)))
     return {
         seq: Fired(json.loads(body or "{}").get("data", {}), parts_in(json.loads(people or "{}")), bool(unsent))
         for seq, body, people, unsent, fallback in rows

@@ -118,7 +118,7 @@ class Review:
             theirs = deliveries.c.event_seq == seq
             if keys:
                 recipients = [shown for key in keys for shown in possible_ids(self._runtime.secret, key)]
-                theirs &= bulk.among(connection, deliveries.c.recipient, recipients)
+                theirs &= bulk.among(deliveries.c.recipient, recipients)
             unsent.cancel_with_fallbacks(self._runtime, connection, theirs, Reason.CASE_MOVED)
         reminder_rows.rename(connection, self._renamed)
         changed = [
@@ -172,10 +172,10 @@ def withdraw(runtime: Runtime, connection: Connection, outdated: Mapping[int, Re
     """Ends waiting reminders, and the unsent messages and shared notices of outdated events and reminders."""
     for reason in sorted(set(outdated.values())):
         seqs = [seq for seq, its_reason in outdated.items() if its_reason is reason]
-        chosen = bulk.among(connection, events.c.seq, seqs)
+        chosen = bulk.among(events.c.seq, seqs)
         cancel_pending(connection, chosen & events.c.parent_seq.is_not(None), reason)
         connection.execute(events.update().where(chosen).values(watched=False))
-        marked = bulk.among(connection, deliveries.c.event_seq, seqs) & deliveries.c.withdraw_on_move
+        marked = bulk.among(deliveries.c.event_seq, seqs) & deliveries.c.withdraw_on_move
         still_open = deliveries.c.role.is_not(None) & deliveries.c.read_at.is_(None)
         connection.execute(deliveries.update().where(marked, still_open).values(read_at=runtime.now()))
         unsent.cancel(runtime, connection, marked, reason)

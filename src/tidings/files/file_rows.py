@@ -88,17 +88,17 @@ def drop(connection: Connection, which: ColumnElement[bool], *, with_uploads: bo
     if with_uploads:
         free = _UNUSED_UPLOAD & ~is_awaited(connection)
         for tenant in {one.tenant for one in ended}:
-            theirs = bulk.among(connection, file_uses.c.digest, {one.digest for one in ended if one.tenant == tenant})
+            theirs = bulk.among(file_uses.c.digest, {one.digest for one in ended if one.tenant == tenant})
             connection.execute(file_uses.delete().where(theirs, _within_reach(tenant), free))
     unused = ~exists().where(file_uses.c.digest == file_parts.c.digest)
     digests = {one.digest for one in ended}
-    connection.execute(file_parts.delete().where(bulk.among(connection, file_parts.c.digest, digests), unused))
+    connection.execute(file_parts.delete().where(bulk.among(file_parts.c.digest, digests), unused))
     erased_pages.note(connection)
     return len(ended)
 
 
 def drop_unused_uploads(connection: Connection, tenant: str, ids: Collection[str]) -> None:
-    named = bulk.among(connection, file_uses.c.id, ids)
+    named = bulk.among(file_uses.c.id, ids)
     drop(connection, named & _within_reach(tenant) & _UNUSED_UPLOAD & ~is_awaited(connection))
 
 
@@ -111,4 +111,4 @@ def is_awaited(connection: Connection) -> ColumnElement[bool]:
     query = select(events.c.body).where(text("state = 'pending'"), events.c.body.contains('"attachments":'))
     stated = (json.loads(body).get("attachments", {}) for body in connection.scalars(query))
     ids = {one["id"] for named in stated for one in named.values() if one and "id" in one}
-    return bulk.among(connection, file_uses.c.id, ids)
+    return bulk.among(file_uses.c.id, ids)

@@ -21,7 +21,7 @@ def masked_contents(runtime: Runtime, ids: Collection[int]) -> dict[int, Content
     query = select(deliveries.c.id, deliveries.c.event_seq, deliveries.c.tenant, messages.c.address, messages.c.content)
     query = query.join(messages, messages.c.delivery_id == deliveries.c.id).where(~deliveries.c.sensitive)
     with runtime.database.read() as connection:
-        kept = connection.execute(query.where(bulk.among(connection, deliveries.c.id, ids))).all()
+        kept = connection.execute(query.where(bulk.among(deliveries.c.id, ids))).all()
         tenants = {one.event_seq: one.tenant for one in kept}
         listed = _events_in_digests(connection, tenants)
         events = {one.seq: one for one in mentions.read(connection, set(tenants).union(*listed.values()))}
@@ -39,7 +39,7 @@ def _events_in_digests(connection: Connection, seqs: Collection[int]) -> dict[in
     """For those of the events that are digests, the events that they list."""
     query = select(deliveries.c.digest_seq, deliveries.c.event_seq).where(deliveries.c.digest_seq.is_not(None))
     found: dict[int, list[int]] = {}
-    for digest, seq in connection.execute(query.where(bulk.among(connection, deliveries.c.digest_seq, seqs))):
+    for digest, seq in connection.execute(query.where(bulk.among(deliveries.c.digest_seq, seqs))):
         found.setdefault(digest, []).append(seq)
     return found
 

@@ -31,5 +31,5 @@ def erase_ended(runtime: Runtime) -> None:
         ids = ids and connection.scalars(uploads.where(~file_rows.is_awaited(connection))).all()
     if seqs or ids:
         with runtime.database.write() as connection:
-            file_rows.drop(connection, bulk.among(connection, file_uses.c.event_seq, seqs), with_uploads=True)
+            file_rows.drop(connection, bulk.among(file_uses.c.event_seq, seqs), with_uploads=True)
             file_rows.drop(connection, ended & is_upload & file_uses.c.id.in_(ids))

@@ -94,7 +94,7 @@ def _old_pages(key: Column[Any], database: Database, cutoff: Millis) -> Iterator
         with database.read() as connection:
             ids = connection.scalars(select(key).where(key > after).order_by(key).limit(PAGE)).all()
             query = select(deliveries.c.id, _ended_before(cutoff)).where(deliveries.c.created_at < cutoff)
-            old = connection.execute(query.where(bulk.among(connection, deliveries.c.id, ids))).all()
+            old = connection.execute(query.where(bulk.among(deliveries.c.id, ids))).all()
         if not old:
             return
         yield [delivery_id for delivery_id, has_ended in old if has_ended]
@@ -111,22 +111,22 @@ def _ended_before(cutoff: Millis) -> ColumnElement[bool]:
 
 def _still_old(connection: Connection, ids: Collection[int], cutoff: Millis) -> Select[Any]:
     """Asked again under a lock, since someone may have queued one of them anew."""
-    chosen = select(deliveries.c.id).where(bulk.among(connection, deliveries.c.id, ids), _ended_before(cutoff))
+    chosen = select(deliveries.c.id).where(bulk.among(deliveries.c.id, ids), _ended_before(cutoff))
     return chosen.with_for_update(of=deliveries, skip_locked=True)
 
 
 def erase_old_messages(connection: Connection, ids: Collection[int], cutoff: Millis) -> int:
     chosen = connection.scalars(_still_old(connection, ids, cutoff)).all()
-    return connection.execute(messages.delete().where(bulk.among(connection, messages.c.delivery_id, chosen))).rowcount
+    return connection.execute(messages.delete().where(bulk.among(messages.c.delivery_id, chosen))).rowcount
 
 
 def delete_old_deliveries(connection: Connection, ids: Collection[int], cutoff: Millis) -> int:
     """Only those of erased events, which can never be planned again. The event stays, to deduplicate repeats."""
     chosen = connection.scalars(_still_old(connection, ids, cutoff).where(_OF_ERASED_EVENT)).all()
     for table in (messages, archived, attempts, batches):
-        connection.execute(table.delete().where(bulk.among(connection, table.c.delivery_id, chosen)))
-    removal = deliveries.delete().where(bulk.among(connection, deliveries.c.id, chosen))
+        connection.execute(table.delete().where(bulk.among(table.c.delivery_id, chosen)))
+    removal = deliveries.delete().where(bulk.among(deliveries.c.id, chosen))
     seqs = set(connection.scalars(removal.returning(deliveries.c.event_seq)))
-    emptied = bulk.among(connection, events.c.seq, seqs) & ~exists().where(deliveries.c.event_seq == events.c.seq)
+    emptied = bulk.among(events.c.seq, seqs) & ~exists().where(deliveries.c.event_seq == events.c.seq)
     connection.execute(events.update().where(emptied).values(reason=Reason.ERASED.value))
     return len(chosen)

@@ -65,27 +65,27 @@ def audiences(connection: Connection, tenant: str) -> list[tuple[str, str, str |
 def newest(
     connection: Connection, view: View, *, unread_only: bool, in_archive: bool | None, limit: int, offset: int
 ) -> Sequence[Row[Any]]:
-    query = select(deliveries.c.id).select_from(_WITH_TEXT).where(_visible(connection, view), _kept(view, in_archive))
+    query = select(deliveries.c.id).select_from(_WITH_TEXT).where(_visible(view), _kept(view, in_archive))
     query = query.where(_IS_UNREAD) if unread_only else query
     page = query.order_by(*_NEWEST_FIRST).limit(limit).offset(offset).correlate(None)
     return connection.execute(_notices(view).where(deliveries.c.id.in_(page)).order_by(*_NEWEST_FIRST)).all()
 
 
 def find(connection: Connection, view: View, notice_id: int) -> Row[Any] | None:
-    return connection.execute(_notices(view).where(deliveries.c.id == notice_id, _visible(connection, view))).first()
+    return connection.execute(_notices(view).where(deliveries.c.id == notice_id, _visible(view))).first()
 
 
 def counts(connection: Connection, view: View, in_archive: bool | None = None) -> Counts:
     """`in_archive` narrows the total alone."""
     total = func.count(case((_kept(view, in_archive), 1)))
-    query = select(total, *_COUNTS[1:]).select_from(_WITH_TEXT).where(_visible(connection, view))
+    query = select(total, *_COUNTS[1:]).select_from(_WITH_TEXT).where(_visible(view))
     return Counts._make(connection.execute(query).one())
 
 
 def archive_versions(connection: Connection, readers: Collection[str]) -> dict[str, tuple[Any, ...]]:
     """By a reader's id, a value that changes with their archive."""
     query = select(archived.c.reader, func.count(), func.sum(archived.c.delivery_id)).group_by(archived.c.reader)
-    rows = connection.execute(query.where(_among(connection, archived.c.reader, readers)))
+    rows = connection.execute(query.where(_among(archived.c.reader, readers)))
     return {row[0]: tuple(row[1:]) for row in rows}
 
 
@@ -104,13 +104,13 @@ def counts_by_recipient(
     connection: Connection, tenants: Collection[str], recipients: Collection[str]
 ) -> dict[str, Counts]:
     """For many people and audiences in one query."""
-    query = select(deliveries.c.recipient, *_COUNTS).where(_to(connection, tenants, recipients))
+    query = select(deliveries.c.recipient, *_COUNTS).where(_to(tenants, recipients))
     return {row[0]: Counts._make(row[1:]) for row in connection.execute(query.group_by(deliveries.c.recipient))}
 
 
 def close(connection: Connection, which: int | View, by: str, now: Millis) -> int:
     """Closes one notice, or a person's own. Returns how many were still open."""
-    chosen = deliveries.c.id == which if isinstance(which, int) else _visible(connection, which) & _IS_OWN
+    chosen = deliveries.c.id == which if isinstance(which, int) else _visible(which) & _IS_OWN
     closed = connection.execute(deliveries.update().where(chosen, _IS_UNREAD).values(read_at=now, read_by=by)).rowcount
     if closed:
         # For the open inboxes that other processes serve.
@@ -128,25 +128,25 @@ def _kept(view: View, in_archive: bool | None) -> ColumnElement[bool]:
     return true() if in_archive is None else is_archived if in_archive else ~is_archived
 
 
-def _among(connection: Connection, column: Column[Any], values: Collection[str]) -> ColumnElement[bool]:
+def _among(column: Column[Any], values: Collection[str]) -> ColumnElement[bool]:
     # PostgreSQL assumes that a list passed as one JSON value is long, and then scans the whole table.
-    return column.in_(values) if len(values) <= _SHORT_LIST else bulk.among(connection, column, values)
+    return column.in_(values) if len(values) <= _SHORT_LIST else bulk.among(column, values)
 
 
-def _to(connection: Connection, tenants: Collection[str], recipients: Collection[str]) -> ColumnElement[bool]:
-    return deliveries.c.tenant.in_(tenants) & _among(connection, deliveries.c.recipient, recipients) & _ARRIVED
+def _to(tenants: Collection[str], recipients: Collection[str]) -> ColumnElement[bool]:
+    return deliveries.c.tenant.in_(tenants) & _among(deliveries.c.recipient, recipients) & _ARRIVED
 
 
-def _visible(connection: Connection, view: View) -> ColumnElement[bool]:
+def _visible(view: View) -> ColumnElement[bool]:
     """Own and shared notices are matched apart, so that a person whose id is `role:GRO` does not see that role's."""
     own = _IS_OWN & deliveries.c.recipient.in_(view.ids)
     # A shared notice that no rule made belongs to an extension, which does its own authorisation.
-    shared = ~_IS_OWN & deliveries.c.rule.is_not(None) & bulk.among(connection, deliveries.c.recipient, view.audiences)
+    shared = ~_IS_OWN & deliveries.c.rule.is_not(None) & bulk.among(deliveries.c.recipient, view.audiences)
     if not view.children:
-        return _to(connection, [view.tenant], [*view.ids, *view.audiences]) & (own | shared)
+        return _to([view.tenant], [*view.ids, *view.audiences]) & (own | shared)
     there = [id_in_children(view.tenant, one) for one in view.ids]
     at_home = deliveries.c.tenant == view.tenant
     theirs = (at_home & (own | shared)) | (
         ~at_home & deliveries.c.rule.is_not(None) & deliveries.c.recipient.in_(there)
     )
-    return _to(connection, [view.tenant, *view.children], [*view.ids, *view.audiences, *there]) & theirs
+    return _to([view.tenant, *view.children], [*view.ids, *view.audiences, *there]) & theirs

@@ -167,7 +167,7 @@ def _past_the_gate(
         )
         for claim in queue.as_if_claimed(connection, wanted)
     ]
-    verdicts = map(Gate(runtime, connection, claims, runtime.now()).examine, claims)
+    verdicts = map(Gate(runtime, connection, runtime.configuration(connection), claims, runtime.now()).examine, claims)
     states = (verdict[0] for verdict in verdicts if not isinstance(verdict, Send))
     stopped = {state.id: state.reason for state in states if state.status != Status.QUEUED and state.reason}
     report.left.update(stopped.values())
@@ -206,7 +206,7 @@ def cancel(
                 report.cancelled += status == Status.QUEUED and not doubtful
             if not dry_run:
                 unsent.recall(connection, ids)
-                unsent.cancel(runtime, connection, bulk.among(connection, deliveries.c.id, ids), Reason.CANCELLED)
+                unsent.cancel(runtime, connection, bulk.among(deliveries.c.id, ids), Reason.CANCELLED)
                 batch.record(connection, "deliveries.cancel", [one for one, _, _ in found], runtime.now())
     return report
 

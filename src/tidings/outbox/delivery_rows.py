@@ -134,18 +134,18 @@ FRESH_START = (
 def identities(connection: Connection, seqs: Collection[int]) -> set[tuple[Any, ...]]:
     """The (event, person, channel) of every delivery of these events."""
     query = select(deliveries.c.event_seq, deliveries.c.recipient, deliveries.c.channel)
-    return set(map(tuple, connection.execute(query.where(bulk.among(connection, deliveries.c.event_seq, seqs)))))
+    return set(map(tuple, connection.execute(query.where(bulk.among(deliveries.c.event_seq, seqs)))))
 
 
 def places(connection: Connection, seqs: Collection[int]) -> set[tuple[Any, ...]]:
     """The (event, person, channel, device or destination) of these events' deliveries on channels that have one."""
     columns = deliveries.c.event_seq, deliveries.c.recipient, deliveries.c.channel
     query = select(*columns, deliveries.c.device + deliveries.c.destination).where(
-        bulk.among(connection, deliveries.c.event_seq, seqs),
+        bulk.among(deliveries.c.event_seq, seqs),
         deliveries.c.channel.in_([PUSH, *filter(is_fixed_destination, known_channels())]),
     )
     return set(map(tuple, connection.execute(query)))
 
 
 def erase_messages(connection: Connection, ids: Collection[int]) -> None:
-    connection.execute(delete(messages).where(bulk.among(connection, messages.c.delivery_id, ids)))
+    connection.execute(delete(messages).where(bulk.among(messages.c.delivery_id, ids)))

@@ -53,7 +53,7 @@ def of_owner(connection: Connection, owner: Owner) -> list[Device]:
 def ids_of(connection: Connection, owners: Collection[Owner]) -> dict[Owner, list[str]]:
     found: dict[Owner, list[str]] = {}
     for tenant in {owner.tenant for owner in owners}:
-        theirs = bulk.among(connection, devices.c.person, {one.person for one in owners if one.tenant == tenant})
+        theirs = bulk.among(devices.c.person, {one.person for one in owners if one.tenant == tenant})
         query = select(devices.c.person, devices.c.id).where(devices.c.tenant == tenant, theirs)
         for person, device_id in sorted(map(tuple, connection.execute(query))):
             found.setdefault(Owner(tenant, person), []).append(device_id)
@@ -64,7 +64,7 @@ def addresses(connection: Connection, wanted: Collection[tuple[Owner, str]]) -> 
     """By owner and id, for the devices that are still registered."""
     found = {}
     for tenant in {owner.tenant for owner, _ in wanted}:
-        named = bulk.among(connection, devices.c.id, {device_id for _, device_id in wanted})
+        named = bulk.among(devices.c.id, {device_id for _, device_id in wanted})
         for row in connection.execute(select(devices).where(devices.c.tenant == tenant, named)):
             if row.address:
                 found[Owner(tenant, row.person), row.id] = PushAddress(**json.loads(row.address))

@@ -98,7 +98,7 @@ def matching_deliveries(connection: Connection, selection: Selection) -> ColumnE
     if selection.batch is not None:
         conditions.append(deliveries.c.id.in_(select(batches.c.delivery_id).filter_by(batch=selection.batch)))
     if selection.ids is not None:
-        conditions.append(bulk.among(connection, deliveries.c.id, selection.ids))
+        conditions.append(bulk.among(deliveries.c.id, selection.ids))
     conditions.append(of_person(connection, selection.person, selection.also_known_as))
     if selection.channel is not None:
         conditions.append(deliveries.c.channel == selection.channel.lower())
@@ -184,11 +184,7 @@ def unsent_events(connection: Connection, selection: Selection) -> dict[int, str
 
 
 def ids_of_events(connection: Connection, selection: Selection, seqs: Collection[int]) -> list[int]:
-    return list(
-        connection.scalars(
-            matching_ids(connection, selection).where(bulk.among(connection, deliveries.c.event_seq, seqs))
-        )
-    )
+    return list(connection.scalars(matching_ids(connection, selection).where(bulk.among(deliveries.c.event_seq, seqs))))
 
 
 def matching_ids(connection: Connection, selection: Selection) -> Select[int]:

@@ -19,16 +19,24 @@ from tidings.outbox.tables import deliveries
 
 # Two transactions that each end a message of one sequence may both miss the next. It is then found after this long.
 _LOOK_AGAIN = 600_000
+_LOCKED = select(*(deliveries.c[name] for name in ("id", "status", "provider", "reason", "due_at")))
+_LOCKED = _LOCKED.where(bulk.among_listed(deliveries.c.id)).with_for_update(skip_locked=True)
+_SET_ASIDE = deliveries.update().where(bulk.among_listed(deliveries.c.id)).values(reason=Reason.EARLIER_MESSAGE.value)
 
-# One that waits by design, for a delay, quiet hours, a budget, a limit or its turn as a fallback, is passed over.
-_FIRST = """
-    SELECT id FROM tidings_deliveries
-    WHERE status IN ('queued', 'sending') AND order_key IS NOT NULL AND order_key = given.order_key
-        AND provider IS NOT NULL
-        AND NOT (status = 'queued' AND due_at > :now
-            AND coalesce(reason, 'scheduled') IN ('scheduled', 'quiet_hours', 'over_budget', 'over_limit'))
-    ORDER BY order_at, event_seq LIMIT 1
-"""
+
+def first_of(key: str) -> str:
+    """SQL for the id of a sequence's first message, which uses `:now`.
+
+    One that waits by design, for a delay, quiet hours, a budget, a limit or its turn as a fallback, is passed over.
+    """
+    return f"""(
+        SELECT id FROM tidings_deliveries AS in_sequence
+        WHERE status IN ('queued', 'sending') AND order_key IS NOT NULL AND order_key = {key}
+            AND provider IS NOT NULL
+            AND NOT (status = 'queued' AND due_at > :now
+                AND coalesce(reason, 'scheduled') IN ('scheduled', 'quiet_hours', 'over_budget', 'over_limit'))
+        ORDER BY order_at, event_seq LIMIT 1
+    )"""
 
 
 def _no_unplanned_event_before(tenant: str, reference: str, order_at: str, seq: str) -> str:
@@ -63,18 +71,8 @@ def order_key(tenant: str, reference: str, recipient: str, channel: str) -> int:
 
 def behind_unplanned(connection: Connection, seqs: Collection[int]) -> set[int]:
     """Those of the events whose case has an earlier event that is still to be planned."""
-    query = select(events.c.seq).where(bulk.among(connection, events.c.seq, seqs), text(f"NOT {_FOLLOWS_NO_UNPLANNED}"))
+    query = select(events.c.seq).where(bulk.among(events.c.seq, seqs), text(f"NOT {_FOLLOWS_NO_UNPLANNED}"))
     return set(connection.scalars(query)) if seqs else set()
-
-
-def first_ids(connection: Connection, keys: Collection[int], now: Millis) -> dict[int | None, int]:
-    """The first message of each of these sequences that still has one."""
-    if not keys:
-        return {}
-    given = bulk.incoming(is_sqlite(connection), deliveries, ("order_key",))
-    query = text(f"SELECT order_key, ({_FIRST}) FROM ({given}) AS given")
-    rows = connection.execute(query, {"rows": bulk.as_json([[key] for key in keys]), "now": now})
-    return {key: first for key, first in rows if first is not None}
 
 
 def lock_first(connection: Connection, ids: Collection[int], provider: str, now: Millis) -> dict[int, bool]:
@@ -82,29 +80,28 @@ def lock_first(connection: Connection, ids: Collection[int], provider: str, now:
 
     Says of each whether this provider may claim it now. One that is ending at this moment is left out.
     """
-    columns = deliveries.c.id, deliveries.c.status, deliveries.c.provider, deliveries.c.reason, deliveries.c.due_at
-    query = select(*columns).where(bulk.among(connection, deliveries.c.id, ids)).with_for_update(skip_locked=True)
     return {
         row.id: (row.status, row.provider) == ("queued", provider)
         and (row.due_at <= now or row.reason == Reason.EARLIER_MESSAGE)
-        for row in connection.execute(query)
+        for row in connection.execute(_LOCKED, bulk.listed(ids)).all()
         if row.status in ("queued", "sending")
     }
 
 
 def set_aside(connection: Connection, ids: Collection[int], now: Millis) -> None:
-    statement = deliveries.update().where(bulk.among(connection, deliveries.c.id, ids))
-    connection.execute(statement.values(reason=Reason.EARLIER_MESSAGE.value, due_at=now + _LOOK_AGAIN, updated_at=now))
+    connection.execute(_SET_ASIDE, bulk.listed(ids, due_at=now + _LOOK_AGAIN, updated_at=now))
 
 
-def release_next(connection: Connection, changed: Collection[int], now: Millis) -> None:
-    """Makes due whichever message has become the first in the sequence of a changed one."""
-    keys = select(deliveries.c.order_key).where(bulk.among(connection, deliveries.c.id, changed))
-    if not (ids := first_ids(connection, set(connection.scalars(keys)) - {None}, now).values()):
+def release_next(connection: Connection, keys: Collection[int], now: Millis) -> None:
+    """Makes due whichever message has become the first in each of these sequences."""
+    if not keys:
         return
-    waiting = bulk.among(connection, deliveries.c.id, ids) & (deliveries.c.reason == Reason.EARLIER_MESSAGE.value)
+    given = bulk.incoming(is_sqlite(connection), deliveries, ("order_key",))
+    firsts = bulk.one_of(connection, "id", f"SELECT {first_of('given.order_key')} FROM ({given}) AS given")
     # It was at the front of the queue when it was set aside, and goes back there.
-    if connection.execute(
-        deliveries.update().where(waiting).values(reason=None, due_at=deliveries.c.updated_at)
-    ).rowcount:
+    statement = bulk.statement(
+        "UPDATE tidings_deliveries SET reason = NULL, due_at = updated_at"
+        f" WHERE {firsts} AND reason = '{Reason.EARLIER_MESSAGE}'"
+    )
+    if connection.execute(statement, {"rows": bulk.as_json([[key] for key in keys]), "now": now}).rowcount:
         wake_workers(connection)

@@ -38,7 +38,7 @@ def with_holds(runtime: Runtime, connection: Connection, found: list[Delivery]) 
         return found
     now, c = runtime.now(), deliveries.c
     states, configuration = provider_state.states(connection, now), runtime.configuration(connection)
-    query = select(c.id, c.tenant, c.provider, c.priority, c.due_at).where(bulk.among(connection, c.id, queued))
+    query = select(c.id, c.tenant, c.provider, c.priority, c.due_at).where(bulk.among(c.id, queued))
     holds: dict[int, _Hold] = {}
     for row in connection.execute(query.where(c.provider.is_not(None))):
         own = states.get(configuration.destination(row.tenant, row.provider))

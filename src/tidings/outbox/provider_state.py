@@ -24,7 +24,8 @@ UNTIL_RESUMED = 2**53
 # The pauses that say that the provider is not working.
 FAULTS: tuple[PauseCause, ...] = ("account_fault", "outage")
 
-_LOCKED = select(flow).where(flow.c.provider == bindparam("provider")).with_for_update()
+_ALL = select(flow)
+_LOCKED = _ALL.where(flow.c.provider == bindparam("provider")).with_for_update()
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +84,7 @@ def lock(connection: Connection, name: str, now: Millis) -> ProviderState:
 
 
 def states(connection: Connection, now: Millis) -> dict[str, ProviderState]:
-    return {row.provider: _flow_of(row, now) for row in connection.execute(select(flow))}
+    return {row.provider: _flow_of(row, now) for row in connection.execute(_ALL)}
 
 
 def save(connection: Connection, name: str, state: ProviderState) -> None:

@@ -124,6 +124,7 @@ Settlement = tuple[NextState, Attempt | None]
 _QUEUED = "status = 'queued' AND provider = :provider"
 _DUE_IN_LANE = f"{_QUEUED} AND tenant = :tenant AND priority = :priority AND due_at <= :now"
 _UNTRIED = "coalesce(last_failure, '') <> :failure"
+_FIRST_OF_ITS_SEQUENCE = ordering.first_of("tidings_deliveries.order_key")
 _FIRST_DUE = ", ".join(
     f"(SELECT due_at FROM tidings_deliveries WHERE {_QUEUED} AND tenant = found.value AND priority = {rank}"
     " ORDER BY due_at LIMIT 1)"
@@ -131,6 +132,10 @@ _FIRST_DUE = ", ".join(
 )
 _LANES = text(
     f"{bulk.distinct('tenant', deliveries, _QUEUED)} SELECT value, {_FIRST_DUE} FROM found WHERE value IS NOT NULL"
+)
+_IN_DEMAND = text(
+    bulk.distinct("provider", deliveries, "status = 'queued' AND provider IS NOT NULL")
+    + " SELECT value FROM found WHERE value IS NOT NULL"
 )
 _CLAIMS = """
     SELECT d.id, d.claim, d.provider, d.event_seq, d.tenant, d.recipient, d.channel, d.idempotency_key, d.template,
@@ -164,8 +169,7 @@ def lanes(connection: Connection, provider: str) -> list[Lane]:
 
 
 def providers_in_demand(connection: Connection) -> list[str]:
-    found = bulk.distinct("provider", deliveries, "status = 'queued' AND provider IS NOT NULL")
-    return list(connection.scalars(text(f"{found} SELECT value FROM found WHERE value IS NOT NULL")))
+    return list(connection.scalars(_IN_DEMAND))
 
 
 def in_flight(connection: Connection, provider: str, renewed_since: Millis) -> Counter[str]:
@@ -198,9 +202,8 @@ class Claiming:
         taken, page = 0, limit
         for _ in range(_SET_ASIDE_PAGES):
             found = self._due(lane, page, unless_failed_as, from_id)
-            first_of = ordering.first_ids(self.connection, {key for _, key in found if key is not None}, self.now)
-            firsts = [first_of.get(key) or own for own, key in found]
-            behind = {own: first for (own, _), first in zip(found, firsts, strict=True) if first != own}
+            firsts = list(found.values())
+            behind = {own: first for own, first in found.items() if first != own}
             if not behind:
                 return taken + self._mark(firsts[: limit - taken])
             ready = ordering.lock_first(self.connection, set(behind.values()), self.provider, self.now)
@@ -227,20 +230,19 @@ class Claiming:
             lane, 1, unless_failed_as=failure
         )
 
-    def _due(self, lane: Lane, limit: int, failure: str | None, from_id: int) -> list[tuple[int, int | None]]:
-        """Each with its `order_key`."""
+    def _due(self, lane: Lane, limit: int, failure: str | None, from_id: int) -> dict[int, int]:
+        """Each with the first message of its sequence, which may be itself."""
         only = self.only
-        query = text(
-            f"SELECT id, order_key FROM tidings_deliveries WHERE {_DUE_IN_LANE}"
+        query = bulk.statement(
+            f"SELECT id, coalesce({_FIRST_OF_ITS_SEQUENCE}, id) FROM tidings_deliveries WHERE {_DUE_IN_LANE}"
             f" AND {ordering.EARLIER_EVENTS_ARE_PLANNED}"
             f" {'AND channel = :channel' if only.channel else ''} {'AND id = :delivery' if only.delivery else ''}"
             f" {f'AND {_UNTRIED} AND id + 0 >= :from_id' if failure else ''} ORDER BY due_at, id LIMIT :limit"
             f" {'' if is_sqlite(self.connection) else 'FOR UPDATE SKIP LOCKED'}"
         )
         filters = {"channel": only.channel, "delivery": only.delivery, "failure": failure, "from_id": from_id}
-        return [
-            (own, key) for own, key in self.connection.execute(query, self._about(lane) | filters | {"limit": limit})
-        ]
+        rows = self.connection.execute(query, self._about(lane) | filters | {"limit": limit})
+        return {row[0]: row[1] for row in rows.all()}
 
     def _about(self, lane: Lane) -> dict[str, object]:
         return {"provider": self.provider, "tenant": lane.tenant, "priority": lane.priority, "now": self.now}
@@ -287,7 +289,7 @@ def due(
 
 
 def renew(connection: Connection, provider: str, tokens: Collection[str], now: Millis, lease_until: Millis) -> None:
-    held = bulk.among(connection, deliveries.c.claim, tokens)
+    held = bulk.among(deliveries.c.claim, tokens)
     statement = deliveries.update().where(text("status = 'sending'"), deliveries.c.provider == provider, held)
     connection.execute(statement.values(lease_until=lease_until, updated_at=now))
 
@@ -295,7 +297,7 @@ def renew(connection: Connection, provider: str, tokens: Collection[str], now: M
 def abandoned(connection: Connection, now: Millis, limit: int, *, lock: bool = True) -> list[Claim]:
     """Claims whose lease has run out."""
     locking = "FOR UPDATE OF d SKIP LOCKED" if lock and not is_sqlite(connection) else ""
-    query = text(f"{_CLAIMS} WHERE d.status = 'sending' AND d.lease_until <= :now LIMIT :limit {locking}")
+    query = bulk.statement(f"{_CLAIMS} WHERE d.status = 'sending' AND d.lease_until <= :now LIMIT :limit {locking}")
     return [Claim._make(row) for row in connection.execute(query, {"now": now, "limit": limit})]
 
 

@@ -34,12 +34,12 @@ _DELIVERIES = select(
 
 def by_id(connection: Connection, ids: Collection[int]) -> list[Delivery]:
     """Oldest first, in any tenant."""
-    query = _DELIVERIES.where(bulk.among(connection, deliveries.c.id, ids)).order_by(deliveries.c.id)
+    query = _DELIVERIES.where(bulk.among(deliveries.c.id, ids)).order_by(deliveries.c.id)
     return [_delivery(row) for row in connection.execute(query)]
 
 
 def attempts_of(connection: Connection, ids: Collection[int]) -> dict[int, list[AttemptRecord]]:
-    query = select(attempts).where(bulk.among(connection, attempts.c.delivery_id, ids)).order_by(attempts.c.id)
+    query = select(attempts).where(bulk.among(attempts.c.delivery_id, ids)).order_by(attempts.c.id)
     found: dict[int, list[AttemptRecord]] = {}
     for row in connection.execute(query):
         record = AttemptRecord(

@@ -58,9 +58,7 @@ def planned_before(connection: Connection, mark: Any, pending: Sequence[StoredEv
     """
     if mark is None:
         return {}
-    digests = bulk.among(
-        connection, deliveries.c.digest_seq, [one.seq for one in pending if one.source == DIGEST_SOURCE]
-    )
+    digests = bulk.among(deliveries.c.digest_seq, [one.seq for one in pending if one.source == DIGEST_SOURCE])
     doubted = select(deliveries.c.digest_seq).where(text("digest_seq IS NOT NULL"), digests, deliveries.c.doubtful)
     carry_doubt, found = set(connection.scalars(doubted)), {}
     for one in pending:
@@ -75,7 +73,7 @@ def hold_planned(runtime: Runtime, connection: Connection, seqs: Collection[int]
     """Call it in the transaction that stores the deliveries of events that `planned_before` named."""
     if seqs:
         # A large audience takes several commits, and a person may have released the first of its messages.
-        theirs = bulk.among(connection, deliveries.c.event_seq, seqs) & ~deliveries.c.doubtful
+        theirs = bulk.among(deliveries.c.event_seq, seqs) & ~deliveries.c.doubtful
         # What is too late now may have been in time then.
         theirs &= _IS_WAITING | (deliveries.c.reason == Reason.EXPIRED.value)
         _doubt_items(connection, theirs & deliveries.c.digest_group.is_not(None))

@@ -100,13 +100,11 @@ def fate_of_copy(connection: Connection, skipped: int) -> dict[str, Any]:
 def review_fallbacks(connection: Connection, reported: Collection[int], now: Millis) -> None:
     """A receipt for a copy is news for all in whose place it went."""
     own = deliveries.alias("own")
-    theirs = bulk.among(connection, own.c.id, reported) & own.c.shares_with.is_not(None) & own.c.chained
+    theirs = bulk.among(own.c.id, reported) & own.c.shares_with.is_not(None) & own.c.chained
     if ids := connection.scalars(
         select(deliveries.c.id).join_from(own, deliveries, _in_group_of(own)).where(theirs)
     ).all():
-        connection.execute(
-            deliveries.update().where(bulk.among(connection, deliveries.c.id, ids)).values(review_at=now)
-        )
+        connection.execute(deliveries.update().where(bulk.among(deliveries.c.id, ids)).values(review_at=now))
 
 
 def _in_group_of(own: FromClause) -> ColumnElement[bool]:

@@ -89,7 +89,7 @@ def transition(
     are SQL, which may use `:now` and the `parameters`.
     """
     now = runtime.now()
-    changed: set[tuple[int, str, bool]] = bulk.update(
+    changed: set[tuple[int, str, bool, int | None]] = bulk.update(
         connection,
         deliveries,
         columns,
@@ -98,16 +98,16 @@ def transition(
         computed={"status": _NEW_STATUS, "updated_at": ":now"} | ({} if cause is Cause.CLAIMED else _FOR_REVIEW),
         also_set=also_set,
         only_if=f"{_is_allowed(cause)} AND ({only_if})",
-        also_return=("status", "sensitive"),
+        also_return=("status", "sensitive", "order_key"),
         now=now,
         **parameters,
     )
-    moved = {one for one, _, _ in changed}
-    if secrets := [one for one, status, sensitive in changed if sensitive and status not in _UNDER_WAY]:
-        connection.execute(messages.delete().where(bulk.among(connection, messages.c.delivery_id, secrets)))
+    moved = {row[0] for row in changed}
+    if secrets := [one for one, status, sensitive, _ in changed if sensitive and status not in _UNDER_WAY]:
+        connection.execute(messages.delete().where(bulk.among(messages.c.delivery_id, secrets)))
         erased_pages.note(connection)
     if moved and cause is not Cause.CLAIMED:
-        ordering.release_next(connection, moved, now)
+        ordering.release_next(connection, {key for _, _, _, key in changed if key is not None}, now)
         position = columns.index("status")
         after_new_status(runtime, connection, moved, any(row[position] == Status.QUEUED for row in rows))
     return moved

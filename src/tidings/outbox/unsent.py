@@ -76,20 +76,20 @@ def cancel_with_fallbacks(runtime: Runtime, connection: Connection, which: Colum
 
 def mark_expired(runtime: Runtime, connection: Connection, ids: Collection[int]) -> None:
     """For those that someone wanted sent again, and whose time has passed."""
-    chosen = bulk.among(connection, deliveries.c.id, ids)
+    chosen = bulk.among(deliveries.c.id, ids)
     transition_matching(runtime, connection, Cause.RETRIED_TOO_LATE, chosen, Status.CANCELLED, reason=Reason.EXPIRED)
 
 
 def recall(connection: Connection, ids: Collection[int]) -> None:
     """An attempt under way cannot be stopped. If it does not send the message, no other follows."""
-    unsent = bulk.among(connection, deliveries.c.id, ids) & deliveries.c.status.in_(["queued", "sending"])
+    unsent = bulk.among(deliveries.c.id, ids) & deliveries.c.status.in_(["queued", "sending"])
     connection.execute(deliveries.update().where(unsent).values(recalled=True))
 
 
 def expired(connection: Connection, now: Millis, limit: int) -> list[int]:
-    query = text(
+    query = bulk.statement(
         "SELECT id FROM tidings_deliveries WHERE status = 'queued' AND expires_at IS NOT NULL AND expires_at <= :now"
-        " LIMIT :limit"
+        " ORDER BY expires_at LIMIT :limit"
     )
     return list(connection.scalars(query, {"now": now, "limit": limit}))
 
@@ -115,7 +115,7 @@ def wake(connection: Connection, provider: str, peers: Collection[str], now: Mil
 def keep_refused(runtime: Runtime, connection: Connection, ids: Collection[int], failure_number: int) -> None:
     """Queues again the dead letters whose refusal has turned out to be the account's fault."""
     if ids:
-        chosen = bulk.among(connection, deliveries.c.id, ids) & (deliveries.c.reason == Reason.REJECTED.value)
+        chosen = bulk.among(deliveries.c.id, ids) & (deliveries.c.reason == Reason.REJECTED.value)
         transition_matching(
             runtime,
             connection,
@@ -151,7 +151,7 @@ def _may_move(provider: str, now: Millis) -> ColumnElement[bool]:
 
 def candidates(connection: Connection, ids: Collection[int]) -> list[Candidate]:
     columns = [deliveries.c[name] for name in Candidate._fields[:-1]]
-    query = select(*columns, messages.c.delivery_id.is_not(None)).where(bulk.among(connection, deliveries.c.id, ids))
+    query = select(*columns, messages.c.delivery_id.is_not(None)).where(bulk.among(deliveries.c.id, ids))
     query = query.outerjoin_from(deliveries, messages, messages.c.delivery_id == deliveries.c.id)
     return [Candidate._make(row) for row in connection.execute(query)]
 
@@ -190,7 +190,7 @@ def unsent_to(connection: Connection, tenant: str, recipients: Collection[str]) 
             deliveries.c.id, deliveries.c.recipient, deliveries.c.channel, messages.c.address, messages.c.digest_item
         )
         .join_from(deliveries, messages, messages.c.delivery_id == deliveries.c.id)
-        .where(deliveries.c.tenant == tenant, bulk.among(connection, deliveries.c.recipient, recipients))
+        .where(deliveries.c.tenant == tenant, bulk.among(deliveries.c.recipient, recipients))
         .where(deliveries.c.status.in_(_UNSENT))
     )
     return [Addressed._make(row) for row in connection.execute(query)]
@@ -204,7 +204,7 @@ def readdress(connection: Connection, changed: Sequence[Addressed]) -> None:
 def skip_for_no_address(runtime: Runtime, connection: Connection, ids: Collection[int]) -> None:
     """They lose their message, as if planned without an address, so only planning them again can send them."""
     erase_messages(connection, ids)
-    chosen, detail = bulk.among(connection, deliveries.c.id, ids), "the address was removed while it waited"
+    chosen, detail = bulk.among(deliveries.c.id, ids), "the address was removed while it waited"
     transition_matching(
         runtime, connection, Cause.WITHDRAWN, chosen, Status.SKIPPED, reason=Reason.NO_ADDRESS, detail=detail
     )
@@ -212,13 +212,13 @@ def skip_for_no_address(runtime: Runtime, connection: Connection, ids: Collectio
 
 def mark_sent(runtime: Runtime, connection: Connection, ids: Collection[int], detail: str) -> set[int]:
     """Settles unknown outcomes as sent."""
-    chosen = bulk.among(connection, deliveries.c.id, ids)
+    chosen = bulk.among(deliveries.c.id, ids)
     return transition_matching(runtime, connection, Cause.MARKED_SENT, chosen, Status.SENT, reason=None, detail=detail)
 
 
 def mark_not_sent(runtime: Runtime, connection: Connection, ids: Collection[int]) -> set[int]:
     """Settles unknown outcomes as not sent. While a delivery is doubtful, `transition` would keep it unknown."""
-    chosen = bulk.among(connection, deliveries.c.id, ids)
+    chosen = bulk.among(deliveries.c.id, ids)
     connection.execute(deliveries.update().where(chosen, text("status = 'unknown'")).values(doubtful=False))
     return transition_matching(
         runtime, connection, Cause.MARKED_NOT_SENT, chosen, Status.CANCELLED, reason=Reason.MARKED_NOT_SENT, detail=None
@@ -228,5 +228,5 @@ def mark_not_sent(runtime: Runtime, connection: Connection, ids: Collection[int]
 def under_way(connection: Connection, ids: Collection[int]) -> list[tuple[int, str, bool]]:
     """The id and status of each, and whether an attempt may have sent it. They stay so until the transaction ends."""
     query = select(deliveries.c.id, deliveries.c.status, deliveries.c.doubtful)
-    query = query.where(bulk.among(connection, deliveries.c.id, ids), deliveries.c.status.in_(["queued", "sending"]))
+    query = query.where(bulk.among(deliveries.c.id, ids), deliveries.c.status.in_(["queued", "sending"]))
     return [(one, status, doubtful) for one, status, doubtful in connection.execute(query.with_for_update())]

@@ -78,7 +78,7 @@ def take_in(secret: bytes, connection: Connection) -> None:
                 for person_id in named.get(field, ())
             ]
             apply(connection, list({one.person: one for one in changes}.values()), by_event=True)
-        taken = bulk.among(connection, events.c.seq, [row.seq for row in page])
+        taken = bulk.among(events.c.seq, [row.seq for row in page])
         connection.execute(events.update().where(taken).values(follows=None))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, exists, select
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, exists, select
 
 from tidings.db import bulk
 from tidings.db.database import Database, is_sqlite
@@ -26,6 +26,12 @@ _UPSERT = "ON CONFLICT (tenant, id) DO UPDATE SET " + ", ".join(
     f"{one} = excluded.{one}" for one in (*_OWN[1:], "roles")
 )
 _PAGE = 1000
+_BY_ID = select(*_COLUMNS).where(people.c.tenant == bindparam("tenant"), bulk.among_listed(people.c.id))
+_BY_ID = _BY_ID.order_by(people.c.id)
+# Until it has analysed a large import, PostgreSQL would read all of the tenant's people for each page.
+_BY_ID_IN_RANGE = _BY_ID.where(people.c.id >= bindparam("lowest"), people.c.id <= bindparam("highest"))
+_ANYONE_CHOSE = select(exists().where(choices.c.tenant == bindparam("tenant")))
+_CHOSEN = select(choices).where(choices.c.tenant == bindparam("tenant"), bulk.among_listed(choices.c.person))
 
 
 class StoredDirectory:
@@ -53,11 +59,11 @@ class StoredDirectory:
 
 
 def find(connection: Connection, tenant: str, ids: Collection[str]) -> list[Person]:
-    query = select(*_COLUMNS).where(people.c.tenant == tenant, bulk.among(connection, people.c.id, ids))
-    if ids and not is_sqlite(connection):
-        # Until it has analysed a large import, PostgreSQL would read all of the tenant's people for each page.
-        query = query.where(people.c.id >= min(ids), people.c.id <= max(ids))
-    return [_person(row) for row in connection.execute(query.order_by(people.c.id)).all()]
+    if not ids:
+        return []
+    query = _BY_ID if is_sqlite(connection) else _BY_ID_IN_RANGE
+    asked = bulk.listed(ids, tenant=tenant, lowest=min(ids), highest=max(ids))
+    return [_person(row) for row in connection.execute(query, asked).all()]
 
 
 def search(
@@ -107,15 +113,14 @@ def remove(connection: Connection, tenant: str, person_id: str) -> bool:
 
 
 def anyone_chose(connection: Connection, tenant: str) -> bool:
-    return bool(connection.scalar(select(exists().where(choices.c.tenant == tenant))))
+    return bool(connection.scalar(_ANYONE_CHOSE, {"tenant": tenant}))
 
 
 def chosen(connection: Connection, tenant: str, public_ids: Collection[str]) -> dict[str, dict[str, str]]:
     """For each of the people who chose something, the `Person` fields that they chose."""
-    query = select(choices).where(choices.c.tenant == tenant, bulk.among(connection, choices.c.person, public_ids))
     return {
         row.person: {name: value for name in ("locale", "telegram") if (value := getattr(row, name))}
-        for row in connection.execute(query)
+        for row in connection.execute(_CHOSEN, bulk.listed(public_ids, tenant=tenant))
     }
 
 
@@ -127,7 +132,7 @@ def choose(connection: Connection, tenant: str, public_id: str, now: Millis, **f
 
 def _drop_details(connection: Connection, tenant: str, ids: Collection[str]) -> None:
     for table in (holdings, addresses):
-        connection.execute(table.delete().where(table.c.tenant == tenant, bulk.among(connection, table.c.person, ids)))
+        connection.execute(table.delete().where(table.c.tenant == tenant, bulk.among(table.c.person, ids)))
 
 
 def _holding(tenant: str, role: str, scope: str | None) -> list[ColumnElement[bool]]:

@@ -1,9 +1,10 @@
-"""Running a pass or a worker from synchronous code."""
+"""Running a pass or a worker on an event loop."""
 
 import asyncio
 import signal
 import sys
 from collections.abc import Coroutine, Iterable
+from contextlib import suppress
 from typing import Any, Protocol, TypeVar
 
 ResultT = TypeVar("ResultT", covariant=True)
@@ -43,6 +44,12 @@ def run_until_signalled(work: Stoppable[ResultT]) -> ResultT:
     # At Python's 5 ms, every callback of the loop and every row of a query waits that long for the planner's thread.
     sys.setswitchinterval(0.0005)
     return run(main())
+
+
+async def wait_at_most(event: asyncio.Event, seconds: float | None) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
 
 
 class ServiceGroup:

@@ -81,7 +81,7 @@ def cancel_expired(runtime: Runtime) -> None:
         if not ids:
             return
         with runtime.database.write() as connection:
-            chosen = bulk.among(connection, deliveries.c.id, ids)
+            chosen = bulk.among(deliveries.c.id, ids)
             unsent.cancel(runtime, connection, chosen, Reason.EXPIRED)
 
 

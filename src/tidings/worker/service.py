@@ -4,20 +4,23 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from typing import NamedTuple
 
 from tidings.db import signals
+from tidings.events import unplanned
 from tidings.fanout.planning_worker import PlanningWorker
 from tidings.logs import log_failure
 from tidings.model.errors import Unavailable
 from tidings.model.names import is_within
 from tidings.model.time import Millis
 from tidings.outbox import queue
-from tidings.outbox.receipts import follow_ups
+from tidings.outbox.receipts import follow_ups, receipt_rows
 from tidings.outbox.sending.recording import EndedClaim
 from tidings.outbox.sending.sender import IDLE_SECONDS, Budget, Sender
+from tidings.process.event_loop import wait_at_most
 from tidings.runtime import Periodic, Runtime
 from tidings.worker import maintenance
 from tidings.worker.single_pass import Fate, fate_of, run_periodic
@@ -30,6 +33,14 @@ _LONGEST_YIELD_SECONDS = 2.0
 log = logging.getLogger(__name__)
 
 
+class _Work(NamedTuple):
+    """What waits in the store."""
+
+    events: bool = False
+    providers: Collection[str] = ()
+    follow_ups: bool = False
+
+
 class Worker:
     """Any number may run against one store. `wake` and `stop` are for the thread of its event loop."""
 
@@ -39,15 +50,17 @@ class Worker:
         self._senders = {name: Sender(runtime, name, self._on_ended, Budget()) for name in runtime.providers}
         # Each with the signal that events may be waiting for it.
         self._plannings = {planning: asyncio.Event() for planning in _plannings(runtime)}
-        self._deliveries_waiting = asyncio.Event()
+        self._added_senders: list[asyncio.Task[None]] = []
+        self._store_changed = asyncio.Event()
+        self._follow_ups_waiting = asyncio.Event()
         self._busy_intake_until = 0.0
         self._stopped = asyncio.Event()
         # Also told whenever the store may have changed.
         self.watchers: list[Callable[[], None]] = []
 
     def wake(self) -> None:
-        self._wake_plannings()
-        self._wake_senders()
+        self._store_changed.set()
+        self._tell_watchers()
 
     def hear_intake(self, crowded: bool) -> None:
         """Events were stored in this process. While many requests wait on intake, planning yields the CPU to them."""
@@ -59,7 +72,8 @@ class Worker:
         """Claims no more. `run` returns once what is in flight has been recorded."""
         self._stopped.set()
         self._wake_plannings()
-        self._deliveries_waiting.set()
+        self._store_changed.set()
+        self._follow_ups_waiting.set()
         for sender in self._senders.values():
             sender.stop()
 
@@ -80,12 +94,13 @@ class Worker:
                 ends = await asyncio.gather(
                     *(self._plan(*one) for one in self._plannings.items()),
                     self._dispatch(),
-                    self._every(_MAINTENANCE_SECONDS, self._maintain),
-                    self._every(_MAINTENANCE_SECONDS, self._follow_up),
+                    self._maintain(),
+                    self._follow_up(),
                     *(self._periodically(task) for task in runtime.periodic),
                     *(sender.run(until_idle=False) for sender in self._senders.values()),
                     return_exceptions=True,
                 )
+                ends += await asyncio.gather(*self._added_senders, return_exceptions=True)
             finally:
                 done.set()
                 await runtime.providers.close()
@@ -100,13 +115,17 @@ class Worker:
             yielding = time.monotonic() < min(self._busy_intake_until, last_turn + _LONGEST_YIELD_SECONDS)
             next_due = await loop.run_in_executor(self._threads, self._plan_a_page, planning, yielding)
             last_turn = last_turn if yielding else time.monotonic()
-            wait = IDLE_SECONDS if next_due is None else min((next_due - self._runtime.now()) / 1000, IDLE_SECONDS)
-            if wait <= 0:
-                self._wake_senders()
+            wait = None if next_due is None else (next_due - self._runtime.now()) / 1000
+            if wait is not None and wait <= 0:
+                self._wake_senders(planning.queued_for)
+                planning.queued_for.clear()
+                self._tell_watchers()
+                if planning.caught_up:
+                    await events_waiting.wait()
             elif yielding:
-                await _wait(self._stopped, _YIELD_SECONDS)
+                await wait_at_most(self._stopped, _YIELD_SECONDS)
             else:
-                await _wait(events_waiting, wait)
+                await wait_at_most(events_waiting, wait)
         # Others need not wait for the holds of what this worker had begun.
         await loop.run_in_executor(self._threads, planning.abandon)
 
@@ -119,60 +138,74 @@ class Worker:
             return None
 
     async def _dispatch(self) -> None:
-        """One question finds the providers that have work, so that idle ones cost nothing."""
-        added: list[asyncio.Task[None]] = []
+        """One look at the store finds who has work, so that the others cost nothing while they are idle."""
         while not self._stopped.is_set():
-            self._deliveries_waiting.clear()
-            for name in await asyncio.get_running_loop().run_in_executor(self._threads, self._in_demand):
-                if name in self._senders:
-                    self._senders[name].wake()
-                elif name in self._runtime.providers and not self._stopped.is_set():
-                    # An extension has added it since the worker started.
-                    self._senders[name] = Sender(self._runtime, name, self._on_ended, Budget())
-                    added.append(asyncio.create_task(self._senders[name].run(until_idle=False)))
-            await _wait(self._deliveries_waiting, IDLE_SECONDS)
-        for error in filter(None, await asyncio.gather(*added, return_exceptions=True)):
-            raise error
+            self._store_changed.clear()
+            work = await asyncio.get_running_loop().run_in_executor(self._threads, self._find_work)
+            if work.events:
+                self._wake_plannings()
+            if work.follow_ups:
+                self._follow_ups_waiting.set()
+            self._wake_senders(work.providers)
+            await wait_at_most(self._store_changed, IDLE_SECONDS)
 
-    def _in_demand(self) -> list[str]:
+    def _find_work(self) -> _Work:
         try:
             with self._runtime.database.read() as connection:
-                return queue.providers_in_demand(connection)
+                now = self._runtime.now()
+                # A planner that is woken early waits for the very moment.
+                soon = now + IDLE_SECONDS * 1000
+                return _Work(
+                    any(due_at <= soon for due_at in unplanned.waiting(connection, now).values()),
+                    queue.providers_in_demand(connection),
+                    receipt_rows.any_follow_up_due(connection, now),
+                )
         except Exception as error:  # It comes round again.
             log_failure(log, "outbox_unavailable", error)
-            return []
+            return _Work()
 
     async def _maintain(self) -> None:
-        for ended in await asyncio.get_running_loop().run_in_executor(
-            self._threads, maintenance.run_maintenance, self._runtime
-        ):
-            self._on_ended(ended, True)
+        loop = asyncio.get_running_loop()
+        while not self._stopped.is_set():
+            try:
+                for ended in await loop.run_in_executor(self._threads, maintenance.run_maintenance, self._runtime):
+                    self._on_ended(ended, True)
+            except Exception as error:  # It comes round again.
+                log_failure(log, "chore_failed", error)
+            await wait_at_most(self._stopped, _MAINTENANCE_SECONDS)
 
     async def _follow_up(self) -> None:
-        while not self._stopped.is_set() and await follow_ups.follow_up(self._runtime):
-            pass
+        while not self._stopped.is_set():
+            self._follow_ups_waiting.clear()
+            try:
+                if await follow_ups.follow_up(self._runtime):
+                    continue
+            except Exception as error:  # It comes round again.
+                log_failure(log, "chore_failed", error)
+                await wait_at_most(self._stopped, _MAINTENANCE_SECONDS)
+            await self._follow_ups_waiting.wait()
 
     async def _periodically(self, task: Periodic) -> None:
         while not self._stopped.is_set():
             began = time.monotonic()
             more = await asyncio.get_running_loop().run_in_executor(self._threads, run_periodic, task)
             # Resting as long as a step took leaves half of the store's time to everything else.
-            await _wait(self._stopped, time.monotonic() - began if more else task.every.total_seconds())
-
-    async def _every(self, seconds: float, work: Callable[[], Awaitable[None]]) -> None:
-        while not self._stopped.is_set():
-            try:
-                await work()
-            except Exception as error:  # It comes round again.
-                log_failure(log, "chore_failed", error)
-            await _wait(self._stopped, seconds)
+            await wait_at_most(self._stopped, time.monotonic() - began if more else task.every.total_seconds())
 
     def _wake_plannings(self) -> None:
         for events_waiting in self._plannings.values():
             events_waiting.set()
 
-    def _wake_senders(self) -> None:
-        self._deliveries_waiting.set()
+    def _wake_senders(self, providers: Collection[str]) -> None:
+        for name in providers:
+            if name in self._senders:
+                self._senders[name].wake()
+            elif name in self._runtime.providers and not self._stopped.is_set():
+                # An extension has added it since the worker started.
+                self._senders[name] = Sender(self._runtime, name, self._on_ended, Budget())
+                self._added_senders.append(asyncio.create_task(self._senders[name].run(until_idle=False)))
+
+    def _tell_watchers(self) -> None:
         for watcher in self.watchers:
             watcher()
 
@@ -196,9 +229,3 @@ def _plannings(runtime: Runtime) -> list[PlanningWorker]:
         return any(is_within(tenant, bound) for bound in bounds)
 
     return [PlanningWorker(runtime, takes=takes, paced=True) for takes in (uses_it, lambda tenant: not uses_it(tenant))]
-
-
-async def _wait(event: asyncio.Event, seconds: float) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()

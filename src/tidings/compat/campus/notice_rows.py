@@ -60,7 +60,7 @@ def open_for(connection: Connection, tenant: str, reference: str) -> Sequence[in
 
 def close(connection: Connection, ids: Collection[int], by: str, now: Millis) -> int:
     """Returns how many were still open."""
-    chosen = deliveries.update().where(bulk.among(connection, deliveries.c.id, ids), _IS_OPEN)
+    chosen = deliveries.update().where(bulk.among(deliveries.c.id, ids), _IS_OPEN)
     return connection.execute(chosen.values(read_at=now, read_by=by)).rowcount
 
 
@@ -76,5 +76,5 @@ def all_sends(connection: Connection, tenant: str) -> Sequence[int]:
 
 def by_id(connection: Connection, ids: Sequence[int]) -> list[Row[Any]]:
     """In the order given. `event_body` and `content` are JSON, or None once erased."""
-    found = {row.id: row for row in connection.execute(_ROWS.where(bulk.among(connection, deliveries.c.id, ids)))}
+    found = {row.id: row for row in connection.execute(_ROWS.where(bulk.among(deliveries.c.id, ids)))}
     return [found[id_] for id_ in ids if id_ in found]

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, func, select, text
 
 from tidings.db import bulk
 from tidings.model.deliveries import Status
@@ -23,6 +23,7 @@ _LINKS = select(
     select(func.count()).where(messages.c.delivery_id == deliveries.c.id).scalar_subquery() > 0,
     deliveries.c.fallback,
 )
+_TO_REVIEW = text("SELECT id FROM tidings_deliveries WHERE review_at <= :now ORDER BY review_at LIMIT :limit")
 
 
 def chains_of(runtime: Runtime, connection: Connection, ids: Collection[int]) -> dict[Chain, list[Link]]:
@@ -49,8 +50,7 @@ def lock_beside(connection: Connection, ids: Collection[int]) -> set[int]:
 
 
 def to_review(connection: Connection, now: Millis, limit: int) -> list[int]:
-    query = select(deliveries.c.id).where(deliveries.c.review_at <= now).order_by(deliveries.c.review_at)
-    return list(connection.scalars(query.limit(limit)))
+    return list(connection.scalars(_TO_REVIEW, {"now": now, "limit": limit}))
 
 
 def review_at(connection: Connection, times: dict[int, Millis | None]) -> None:
@@ -63,6 +63,6 @@ def _beside(connection: Connection, ids: Collection[int]) -> ColumnElement[bool]
     found = (
         select(other.c.id)
         .join_from(deliveries, other, same)
-        .where(bulk.among(connection, deliveries.c.id, ids), deliveries.c.chained)
+        .where(bulk.among(deliveries.c.id, ids), deliveries.c.chained)
     )
-    return bulk.among(connection, deliveries.c.id, set(connection.scalars(found)))
+    return bulk.among(deliveries.c.id, set(connection.scalars(found)))

@@ -70,6 +70,8 @@ _COLUMNS = (
     "alone",
     "dead_address",
 )
+_OLDEST = text("SELECT received_at FROM tidings_receipts ORDER BY id LIMIT 1")
+_FOLLOW_UP_DUE = text("SELECT id FROM tidings_deliveries WHERE follow_up_at <= :now ORDER BY follow_up_at LIMIT 1")
 _COPIES = "(SELECT count(*) FROM tidings_attempts WHERE delivery_id = d.id AND result IN ('sent', 'unknown'))"
 # A provider's receipts reach only its own deliveries. One still being sent waits for its claim to end.
 _MATCHES = text(
@@ -127,17 +129,17 @@ def apply(runtime: Runtime, connection: Connection, found: Sequence[Match]) -> N
             also_set="follow_up_at = NULL",
             only_if=f"tidings_deliveries.status <> 'queued' OR ({if_queued})",
         )
-    used = bulk.among(connection, receipts.c.id, [match.receipt_id for match in found])
+    used = bulk.among(receipts.c.id, [match.receipt_id for match in found])
     connection.execute(receipts.delete().where(used))
 
 
 def oldest(connection: Connection) -> Millis | None:
-    at: Millis | None = connection.scalar(select(receipts.c.received_at).order_by(receipts.c.id).limit(1))
+    at: Millis | None = connection.scalar(_OLDEST)
     return at
 
 
 def any_follow_up_due(connection: Connection, now: Millis) -> bool:
-    return connection.scalar(select(deliveries.c.id).where(deliveries.c.follow_up_at <= now).limit(1)) is not None
+    return connection.scalar(_FOLLOW_UP_DUE, {"now": now}) is not None
 
 
 def drop_older(connection: Connection, than: Millis) -> None:

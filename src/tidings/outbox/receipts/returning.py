@@ -85,8 +85,8 @@ def _failed(runtime: Runtime, connection: Connection, state: ProviderState, matc
     due_at = now + millis(wait) if wait and not waits_for_pause else now
     kept = select(deliveries.c.id).join(messages, messages.c.delivery_id == deliveries.c.id)
     # An earlier one of the run may have been sent again by hand since.
-    kept = kept.where(bulk.among(connection, deliveries.c.id, reported) | (deliveries.c.status == "undelivered"))
-    chosen = connection.scalars(kept.where(bulk.among(connection, deliveries.c.id, ids), ~_OVERTAKEN))
+    kept = kept.where(bulk.among(deliveries.c.id, reported) | (deliveries.c.status == "undelivered"))
+    chosen = connection.scalars(kept.where(bulk.among(deliveries.c.id, ids), ~_OVERTAKEN))
     transition(
         runtime,
         connection,

@@ -98,7 +98,8 @@ class Claims:
         state = provider_state.lock(connection, name, runtime.now())
         now = runtime.now()
         in_flight = queue.in_flight(connection, name, now - 3 * heartbeat(runtime)) | own
-        slots = Slots(runtime, runtime.configuration(connection), name, in_flight)
+        configuration = runtime.configuration(connection)
+        slots = Slots(runtime, configuration, name, in_flight)
         claiming = Claiming(runtime, connection, name, secrets.token_hex(12), now, result.lease_until, self._only)
         filled = slots.fill(claiming, state, lanes, wanted, self._turn)
         result.ask_again(filled.again_at)
@@ -107,7 +108,7 @@ class Claims:
             return
         self._turn += filled.taken
         claims = queue.claimed(connection, name, claiming.token)
-        gate, stopped = Gate(runtime, connection, claims, now), []
+        gate, stopped = Gate(runtime, connection, configuration, claims, now), []
         for claim in claims:
             verdict = gate.examine(claim)
             if isinstance(verdict, Send):

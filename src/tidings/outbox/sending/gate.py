@@ -27,6 +27,7 @@ from tidings.outbox.sending.holds import Holds
 from tidings.outbox.sending.topic_limits import TopicLimits
 from tidings.outbox.sending.verdicts import without_attempt
 from tidings.providers.registry import AnyProvider
+from tidings.revisions.configuration import Configuration
 from tidings.rules.schema import ConsentPolicy, RulesDocument
 from tidings.runtime import Runtime
 
@@ -50,11 +51,18 @@ class Send:
 
 
 class Gate:
-    def __init__(self, runtime: Runtime, connection: Connection, claims: Sequence[Claim], now: Millis) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        connection: Connection,
+        configuration: Configuration,
+        claims: Sequence[Claim],
+        now: Millis,
+    ) -> None:
         self._runtime = runtime
         self._connection = connection
         self._now = now
-        self._configuration = runtime.configuration(connection)
+        self._configuration = configuration
         self._destinations = Destinations(runtime, connection, claims, now)
         self._holds = Holds(runtime, connection, claims, now)
         self._moved = cases.moved_on(connection, {claim.event_seq for claim in claims if claim.withdraw_on_move})

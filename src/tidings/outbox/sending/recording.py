@@ -98,7 +98,7 @@ class Recorder:
         self, connection: Connection, attempts: list[AnsweredAttempt], refunds: list[Millis]
     ) -> list[tuple[EndedClaim, bool]]:
         runtime, now = self._runtime, self._runtime.now()
-        configuration = runtime.configuration(connection)
+        configuration = runtime.last_configuration()
         tenants = {one.claim.tenant for one in attempts}
         destinations = {tenant: configuration.destination(tenant, self._name) for tenant in tenants}
         states = {

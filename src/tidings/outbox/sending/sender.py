@@ -6,7 +6,6 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from tidings.logs import log_failure
@@ -21,6 +20,7 @@ from tidings.outbox.sending.gate import Send
 from tidings.outbox.sending.mail import FileErased, naming_only, with_files
 from tidings.outbox.sending.recording import AnsweredAttempt, EndedClaim
 from tidings.outbox.sending.verdicts import without_attempt
+from tidings.process.event_loop import wait_at_most
 from tidings.runtime import Runtime
 
 IDLE_SECONDS = 1.0
@@ -33,6 +33,7 @@ _FILE_WAIT = 10_000
 _OUTAGE_SECONDS = 0.5
 _GRACE_SECONDS = 5
 _TRIES_WHEN_ENDING = 20
+_LONGEST_GATHERING_SECONDS = 0.02
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +75,9 @@ class Sender:
         self._tokens: Counter[str] = Counter()
         self._in_flight: Counter[str] = Counter()
         self._renewed_at: Millis = 0
+        self._under_way = 0
+        self._all_ended = asyncio.Event()
+        self._claim_seconds = 0.0
 
     def wake(self) -> None:
         self._woken.set()
@@ -91,6 +95,7 @@ class Sender:
         ):
             failures = 0
             while not (self._stopping and self._idle):
+                await self._let_attempts_end()
                 self._woken.clear()
                 try:
                     # After a failure, record first and claim later: the fault may lie in what would be claimed.
@@ -113,6 +118,12 @@ class Sender:
     def _idle(self) -> bool:
         return not self._tokens
 
+    async def _let_attempts_end(self) -> None:
+        """Most of a commit's cost is fixed, so it waits as long as one takes for more outcomes to share it."""
+        if self._ended and self._under_way:
+            self._all_ended.clear()
+            await wait_at_most(self._all_ended, min(self._claim_seconds, _LONGEST_GATHERING_SECONDS))
+
     async def _settle_and_claim(self, thread: ThreadPoolExecutor, *, claiming: bool) -> ClaimResult:
         ended, self._ended = self._ended, []
         now = self._runtime.now()
@@ -121,6 +132,7 @@ class Sender:
         renew = list(self._tokens) if now - self._renewed_at >= heartbeat(self._runtime) else []
         in_flight = self._in_flight - Counter(one.claim.tenant for one in ended)
         wanted = self._budget.reserve(LARGEST_CLAIM) if claiming else 0
+        began = time.monotonic()
         try:
             result = await asyncio.get_running_loop().run_in_executor(
                 thread, self._claims.settle_and_claim, ended, wanted, renew, in_flight
@@ -129,6 +141,8 @@ class Sender:
             self._ended += ended
             self._budget.give_back(wanted)
             raise
+        self._claim_seconds = time.monotonic() - began
+        self._under_way += len(result.sends)
         self._budget.give_back(wanted - len(result.sends))
         if renew:
             self._renewed_at = now
@@ -153,25 +167,24 @@ class Sender:
         if self._idle and (until_idle or self._stopping):
             if self._stopping or not result.held_back or wait is None or wait > _LONGEST_PASS_WAIT:
                 return False
-            await self._sleep(min(wait / 1000, _PASS_POLL_SECONDS))
+            await wait_at_most(self._woken, min(wait / 1000, _PASS_POLL_SECONDS))
             # Under a clock that a test has set, waiting changes nothing.
             return self._runtime.now() > now
-        if self._idle and wait is None:
+        if self._idle and (wait is None or wait > IDLE_SECONDS * 1000):
+            # The worker wakes it that often while anything is queued.
             await self._woken.wait()
         else:
-            await self._sleep(min(IDLE_SECONDS, heartbeat(self._runtime) / 1000, (wait or 1e9) / 1000))
+            await wait_at_most(self._woken, min(IDLE_SECONDS, heartbeat(self._runtime) / 1000, (wait or 1e9) / 1000))
         return True
-
-    async def _sleep(self, seconds: float) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._woken.wait()
 
     async def _attempt(self, send: Send, claimed: ClaimResult) -> None:
         ended = (await self._unless_refused(send) if send.ask_consent else None) or await self._send(send, claimed)
         if isinstance(ended, EndedClaim):
             ended.counted_at = claimed.starts[send.claim.tenant].at
         self._ended.append(ended)
+        self._under_way -= 1
+        if not self._under_way:
+            self._all_ended.set()
         self._woken.set()
 
     async def _send(self, send: Send, claimed: ClaimResult) -> AnsweredAttempt | EndedClaim:

@@ -40,9 +40,7 @@ def note_unconfirmed(connection: Connection, ended: Iterable[tuple[Claim, Outcom
     """After an error that did not say that nothing was sent, a message may arrive whatever its status comes to be."""
     failed = ((claim, outcome) for claim, outcome in ended if claim.topic and outcome)
     if ids := [claim.id for claim, outcome in failed if outcome.result is Result.RETRY and not outcome.nothing_sent]:
-        connection.execute(
-            deliveries.update().where(bulk.among(connection, deliveries.c.id, ids)).values(unconfirmed=True)
-        )
+        connection.execute(deliveries.update().where(bulk.among(deliveries.c.id, ids)).values(unconfirmed=True))
 
 
 def places_taken(

@@ -91,7 +91,7 @@ def messages_to(connection: Connection, tenant: str, recipients: Collection[str]
 def last_uses(connection: Connection, tenant: str, recipients: Collection[str]) -> list[tuple[Any, ...]]:
     """Each recipient and address of their kept messages, with the newest event that used it."""
     theirs = select(deliveries.c.recipient, _of_message(messages.c.address).label("address"), deliveries.c.event_seq)
-    used = theirs.where(deliveries.c.tenant == tenant, bulk.among(connection, deliveries.c.recipient, recipients))
+    used = theirs.where(deliveries.c.tenant == tenant, bulk.among(deliveries.c.recipient, recipients))
     recipient, address, seq = used.subquery().c
     query = select(recipient, address, func.max(seq)).group_by(recipient, address)
     return list(map(tuple, connection.execute(query)))

@@ -15,7 +15,7 @@ from tidings.runtime import Runtime
 def erase_reach(runtime: Runtime, connection: Connection, tenant: str, public_ids: Collection[str]) -> int:
     """Returns how many rows held anything of theirs."""
     people = {person_subject(runtime.secret, one) for one in public_ids}
-    marks = dead_addresses.delete().where(dead_address_rows.of_people(connection, tenant, public_ids))
+    marks = dead_addresses.delete().where(dead_address_rows.of_people(tenant, public_ids))
     return (
         sum(device_rows.remove(connection, Owner(tenant, person), runtime.now()) for person in sorted(people))
         + follower_rows.erase(connection, tenant, people)
