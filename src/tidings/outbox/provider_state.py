@@ -59,6 +59,10 @@ class Health:
     # The refusals since the last send that got through, and the failed receipts since the last that arrived.
     refusals: Refusals = field(default_factory=dict)
     receipt_refusals: Refusals = field(default_factory=dict)
+    # See `outbox.sending.extra_slots`.
+    extra_slots: int = 0
+    extra_slots_until: Millis = 0
+    no_extra_slots_before: Millis = 0
 
 
 @dataclass(slots=True)

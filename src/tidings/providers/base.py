@@ -206,6 +206,8 @@ class Provider(ABC, Generic[SettingsT]):
     can_find: ClassVar[bool] = False
     # Its receivers need not recognise a repeat, so `on_unknown: retry` resends a message once at most.
     resends_once: bool = False
+    # Its receiver recognises a repeat and the operator has set no limit, so a backlog may get more slots.
+    concurrency_may_grow: bool = False
     # Its `retry_delay` alone decides when a message is tried: none waits for another, or for an outage to end.
     fixed_schedule: ClassVar[bool] = False
     # On the push channel: the kind of device that it reaches. With None it takes any, and is given only its id.

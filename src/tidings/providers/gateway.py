@@ -80,6 +80,13 @@ class GatewaySettings(ProviderSettings):
     )
     entity_id: dlt.EntityId | None = Field(None, description=dlt.ENTITY_ID)
     sender: str | None = Field(None, alias="from", description="The sender id for texts that have none of their own.")
+    concurrency: int = Field(
+        64,
+        ge=1,
+        le=10_000,
+        description="Sends in flight at once, across all workers. If it is not set, it"
+        " [can grow](../explanation/sharing-a-provider.md#a-quick-gateway-gets-more-slots) to 500.",
+    )
     on_unknown: Literal["retry", "hold"] = Field(
         "retry", description="What follows a send that may have left. With a `payload` of its own, `hold`."
     )
@@ -150,6 +157,11 @@ class GatewayProvider(HttpProvider[GatewaySettings]):
         super().__init__(settings, context)
         self._template = None if settings.payload is None else PayloadTemplate(settings.payload)
         self.reports_receipts = settings.receipts is not None
+        self.concurrency_may_grow = (
+            settings.payload is None
+            and settings.on_unknown == "retry"
+            and "concurrency" not in settings.model_fields_set
+        )
         self._secrets = settings.secret_values()
         self._headers = merged_headers(
             {} if settings.method == "GET" else {"Content-Type": _CONTENT_TYPES[settings.format]},

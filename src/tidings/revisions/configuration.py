@@ -89,6 +89,10 @@ class Configuration:
         owner = next(owner for owner in lineage(tenant) if self.setting(owner, f"provider:{provider}"))
         return f"{provider}@{owner}"
 
+    def is_overridden(self, provider: str) -> bool:
+        """By any tenant."""
+        return any(name == f"{options.SETTING}provider:{provider}" for _, name in self._settings)
+
     def provider_overrides(self, tenant: str, provider: str) -> dict[str, Any] | None:
         """Those of the tenant, else of its nearest dotted ancestor."""
         if not self._settings:

@@ -11,7 +11,7 @@ from tidings.model.names import is_within
 from tidings.model.time import Millis, millis
 from tidings.outbox import provider_state, queue
 from tidings.outbox.queue import EVERYTHING, Claiming, Lane, PassFilter
-from tidings.outbox.sending import rate_limits
+from tidings.outbox.sending import extra_slots, rate_limits
 from tidings.outbox.sending.gate import Gate, Send
 from tidings.outbox.sending.health import Start
 from tidings.outbox.sending.recording import AnsweredAttempt, EndedClaim, Recorder
@@ -51,6 +51,8 @@ class Claims:
         self._only = only
         self._recorder = Recorder(runtime, provider)
         self._turn = 0
+        # As of the last claim.
+        self._extra = 0
 
     def settle_and_claim(
         self,
@@ -86,8 +88,8 @@ class Claims:
             lanes = [lane for lane in lanes if is_within(lane.tenant, tenant)]
         result.again_at = min((lane.due_at for lane in lanes if lane.due_at > now), default=None)
         lanes = [lane for lane in lanes if lane.due_at <= now]
-        if lanes and in_flight.total() >= self._settings.concurrency:
-            slots = Slots(self._runtime, self._runtime.configuration(connection), self._name, in_flight)
+        if lanes and in_flight.total() >= self._settings.concurrency + self._extra:
+            slots = Slots(self._runtime, self._runtime.configuration(connection), self._name, in_flight, self._extra)
             return [lane for lane in lanes if slots.free(lane.tenant)]
         return lanes
 
@@ -99,7 +101,8 @@ class Claims:
         now = runtime.now()
         in_flight = queue.in_flight(connection, name, now - 3 * heartbeat(runtime)) | own
         configuration = runtime.configuration(connection)
-        slots = Slots(runtime, configuration, name, in_flight)
+        self._extra = extra_slots.in_force(runtime.providers[name], configuration, name, state.health, now)
+        slots = Slots(runtime, configuration, name, in_flight, self._extra)
         claiming = Claiming(runtime, connection, name, secrets.token_hex(12), now, result.lease_until, self._only)
         filled = slots.fill(claiming, state, lanes, wanted, self._turn)
         result.ask_again(filled.again_at)

@@ -34,6 +34,8 @@ class Start(NamedTuple):
     at: Millis
     last_failure: int = 0
     is_probe: bool = False
+    # Its claim took as many as it could.
+    had_backlog: bool = False
 
 
 def admission(state: ProviderState, now: Millis) -> tuple[Admission, Millis | None]:
@@ -85,7 +87,12 @@ def blame_recipients(state: ProviderState, claim: Claim, start: Start) -> bool:
 
 def _end_run(state: ProviderState) -> bool:
     health = state.health
-    state.health = Health(health.last_failure, health.outlived_failure, receipt_refusals=health.receipt_refusals)
+    state.health = Health(
+        health.last_failure,
+        health.outlived_failure,
+        receipt_refusals=health.receipt_refusals,
+        no_extra_slots_before=health.no_extra_slots_before,
+    )
     _end_pause(state, FAULTS)
     return bool(health.probing) or health.failures >= RUN
 

@@ -13,7 +13,7 @@ from tidings.outbox import metering, provider_state, queue, refusals, unsent
 from tidings.outbox.provider_state import Pause, ProviderState
 from tidings.outbox.queue import Claim, Settlement
 from tidings.outbox.receipts import matching
-from tidings.outbox.sending import health, rate_limits, topic_limits
+from tidings.outbox.sending import extra_slots, health, rate_limits, topic_limits
 from tidings.outbox.sending.destinations import after_claims
 from tidings.outbox.sending.health import Start
 from tidings.outbox.sending.verdicts import after_failure, after_success, rate_limit_ends, safe_detail
@@ -107,6 +107,8 @@ class Recorder:
         failures: list[EndedClaim] = []
         before, recovered = deepcopy(states), False
         rate_limits.refund(states[self._name], refunds)
+        answers = [(one.start, one.at, one.outcome.result) for one in attempts]
+        extra_slots.adjust(runtime.providers[self._name], states[self._name].health, answers, now)
         attempts = [
             one if one.outcome.result is Result.SENT else self._narrowed(one, destinations[one.claim.tenant])
             for one in attempts

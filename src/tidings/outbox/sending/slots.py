@@ -38,18 +38,21 @@ class Filled:
 
 
 class Slots:
-    def __init__(self, runtime: Runtime, configuration: Configuration, provider: str, in_flight: Counter[str]) -> None:
+    def __init__(
+        self, runtime: Runtime, configuration: Configuration, provider: str, in_flight: Counter[str], extra: int
+    ) -> None:
         self._runtime = runtime
         self._configuration = configuration
         self._name = provider
         self._settings = runtime.providers[provider].settings
+        self._most = self._settings.concurrency + extra
         self._in_use: Counter[str] = Counter()
         self._in_use_asking: Counter[str] = Counter()
         for tenant, count in in_flight.items():
             self._use(tenant, count)
 
     def free(self, tenant: str) -> int:
-        destination, most = self._destination(tenant), self._settings.concurrency
+        destination, most = self._destination(tenant), self._most
         free = most - self._in_use[destination]
         if self._asks_consent(tenant):
             # A slow consent source must leave some slots to tenants that do not ask it.
@@ -99,6 +102,8 @@ class Slots:
         filled.taken += rate_limits.share_out(flowing, slots, turn, take)
         if filled.taken and filled.taken == allowed.slots and slots < sum(room.values()):
             filled.wait(now, for_a_limit=False)
+        if filled.taken == wanted or self._in_use[self._name] >= self._most:
+            filled.starts = {tenant: start._replace(had_backlog=True) for tenant, start in filled.starts.items()}
         if claiming.unfinished:
             filled.wait(now if filled.taken else now + 1, for_a_limit=True)
         return filled
