@@ -89,6 +89,18 @@ def test_the_certificate_must_be_trusted_and_name_the_host(tmp_path, monkeypatch
     assert len(sink.requests) == (result is Result.SENT)
 
 
+def test_an_old_gateway_gets_its_cipher_and_its_spelling_of_a_header(tmp_path, monkeypatch):
+    issuer, context = trustme.CA(key_type=trustme.KeyType.RSA), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    issuer.issue_cert("sms.test", key_type=trustme.KeyType.RSA).configure_cert(context)
+    context.maximum_version = ssl.TLSVersion.TLSv1_2
+    context.set_ciphers("ECDHE-RSA-AES256-SHA384")
+    issuer.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    with HttpSink(tls=context) as sink:
+        assert send(by_name(sink, loopback, "https", headers={"apiKEY": "k"})).result == Result.SENT
+    assert ("apiKEY", "k") in sink.requests[0].headers.items()
+
+
 @pytest.mark.parametrize(
     ("result", "statuses"),
     [
