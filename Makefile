@@ -1,6 +1,8 @@
 # Every target sets up what it needs in $(VENV). Choose an interpreter with `make PYTHON=python3.12`.
 PYTHON ?= python3
 VENV ?= .venv
+# Of the drill: long or million.
+SIZE ?= long
 
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
@@ -21,7 +23,7 @@ check: $(VENV)/.has-dev
 	$(BIN)/lint-imports
 
 drill: $(VENV)/.has-dev
-	TIDINGS_DRILL=long $(BIN)/python -m pytest --capture no tests/drill $(ARGS)
+	TIDINGS_DRILL=$(SIZE) $(BIN)/python -m pytest --capture no tests/drill $(ARGS)
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m bench $(ARGS)

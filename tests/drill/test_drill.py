@@ -1,7 +1,7 @@
 """Real worker processes, killed, frozen and cut off while they send to a sink that hangs and resets.
 
 Each fault strikes when the sink has seen a further part of the traffic, so the drill does not depend on the machine's
-speed. `make drill` runs the long form.
+speed. `make drill` runs the long form, and `make drill SIZE=million` the longest.
 """
 
 import json
@@ -11,6 +11,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import time
 from collections import Counter
 from contextlib import ExitStack, closing, suppress
 
@@ -27,14 +28,18 @@ from tidings.model.deliveries import Status
 from tidings.outbox import records
 from tidings.outbox.filters import Selection
 
-LONG = os.environ.get("TIDINGS_DRILL") == "long"
-DELIVERIES = 20_000 if LONG else 3000
+ROUND = ["kill", "freeze", "kill", "restart", "kill"]
+DELIVERIES, FAULTS, CONCURRENCY, SECONDS = {
+    "short": (3000, ["kill", "freeze", "restart", "kill"], 96, 400),
+    "long": (20_000, ROUND * 4, 96, 1800),
+    "million": (1_000_000, ROUND * 8, 250, 7200),
+}[os.environ.get("TIDINGS_DRILL", "short")]
+WORKERS = 3
 POOL = 10
 EVENTS_A_CASE = 5
-FAULTS = (["kill", "freeze", "kill", "restart", "kill"] * 4) if LONG else ["kill", "freeze", "restart", "kill"]
 LEASE_MILLIS = 3000
 
-pytestmark = pytest.mark.timeout(1800 if LONG else 400)
+pytestmark = pytest.mark.timeout(SECONDS)
 
 
 class Drill:
@@ -45,7 +50,7 @@ class Drill:
             "database": cluster.create_database() if cluster else "sqlite:///tidings.db",
             "lease": f"{LEASE_MILLIS}ms",
             "egress": {"allow_http": True, "allow_networks": ["127.0.0.0/8"]},
-            "providers": {"texts": texts | {"concurrency": 96, "retry": {"first": "100ms", "longest": "1s"}}},
+            "providers": {"texts": texts | {"concurrency": CONCURRENCY, "retry": {"first": "100ms", "longest": "1s"}}},
         }
         (folder / "tidings.yaml").write_text(json.dumps(settings))
         self.app = Tidings(folder=folder)
@@ -55,7 +60,7 @@ class Drill:
         self.accepted = 0
         self.random = random.Random(1)
         self.logs = {}
-        self.workers = [self.start_worker() for _ in range(3)]
+        self.workers = [self.start_worker() for _ in range(WORKERS)]
 
     def start_worker(self):
         path = self.folder / f"worker-{len(self.logs)}.log"
@@ -79,7 +84,8 @@ class Drill:
         victim = self.workers.pop(self.random.randrange(len(self.workers)))
         victim.kill()
         victim.wait()
-        self.workers.append(self.start_worker())
+        if len(self.workers) < WORKERS:
+            self.workers.append(self.start_worker())
 
     def freeze(self):
         """All but a fresh one, since which of them holds claims cannot be told from outside."""
@@ -97,7 +103,7 @@ class Drill:
             return
         # SQLite lives in its processes, so its restart is all of them dying at once, and then a long wait for the file.
         self.kill_all()
-        self.workers = [self.start_worker() for _ in range(3)]
+        self.workers = [self.start_worker() for _ in range(WORKERS)]
         with closing(sqlite3.connect(self.folder / "tidings.db", timeout=60)) as outsider:
             outsider.execute("BEGIN IMMEDIATE")
             self.outlast_the_lease()
@@ -113,14 +119,17 @@ class Drill:
         return self.count() == self.accepted * POOL and not self.count(Status.QUEUED, Status.SENDING)
 
     def run(self):
-        share = DELIVERIES // POOL // len(FAULTS)
+        share, began = DELIVERIES // POOL // len(FAULTS), time.monotonic()
         for fault in FAULTS:
             self.wait_for_workers()
-            before = len(self.sink.received)
+            # A third of a share from now, and late enough for the faults to span the whole run.
+            moment = max(len(self.sink.received) + share * POOL // 3, 0.9 * self.accepted * POOL)
             self.accept(share)
-            eventually(lambda: len(self.sink.received) >= before + share * POOL // 3, 120)  # noqa: B023
+            eventually(lambda: len(self.sink.received) >= moment, SECONDS / 3)  # noqa: B023
+            print(f"{time.monotonic() - began:.0f} s: {fault} after {len(self.sink.received):,}")
             getattr(self, fault)()
-        eventually(lambda: unless_down(self.is_drained), 300)
+        eventually(lambda: time.sleep(0.2) or unless_down(self.is_drained), SECONDS * 0.75)
+        print(f"{time.monotonic() - began:.0f} s: drained")
 
     def kill_all(self):
         for worker in self.workers:

@@ -18,7 +18,7 @@ from tidings.events import intake
 from tidings.model.outcomes import Receipt
 from tidings.outbox.receipts import matching
 
-LONG = os.environ.get("TIDINGS_DRILL") == "long"
+LONG = "TIDINGS_DRILL" in os.environ
 PEOPLE, KILLS = (60, 8) if LONG else (15, 2)
 # The plain texts leave each person three places, for which the fallbacks compete.
 CHAINS, PLAIN, LIMIT = 24, 12, 15

@@ -12,7 +12,7 @@ class RoughSink:
     def __init__(self, busy=10):
         """`busy` is about how many requests in a thousand it refuses."""
         self._busy = busy
-        # The bodies that it acted on, whether or not it then answered.
+        # Parts of the bodies that it acted on, whether or not it then answered.
         self.received = []
         self._random = random.Random(1)
         self._ready = threading.Event()
@@ -46,7 +46,8 @@ class RoughSink:
         body = await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
         [fate] = self._random.choices([200, 503, "reset", "hang", 500, 502, 504], [966, self._busy, 10, 5, 3, 3, 3])
         if fate != 503:
-            self.received.append(json.loads(body))
+            fields = json.loads(body)
+            self.received.append({name: fields[name] for name in ("idempotency_key", "to", "text")})
         if fate == "hang":
             await reader.read()
         if fate in ("reset", "hang"):
