@@ -25,8 +25,9 @@ log = logging.getLogger(__name__)
 def install(runtime: Runtime) -> None:
     runtime.periodic.append(Periodic("indexing", _EVERY, partial(_index_unplanned, runtime), in_steps=True))
     runtime.periodic.append(Periodic("followers", _EVERY, partial(followers.take_in_events, runtime)))
-    if runtime.settings.retention.content:
-        runtime.periodic.append(Periodic("retention", _EVERY, _Sweep(runtime).step, in_steps=True))
+    if lifetime := runtime.settings.retention.content:
+        every = min(_EVERY, max(lifetime / 10, timedelta(seconds=1)))
+        runtime.periodic.append(Periodic("retention", every, _Sweep(runtime).step, in_steps=True))
         runtime.status_checks.append(partial(_warnings, runtime))
 
 
