@@ -102,10 +102,10 @@ def _end_pause(state: ProviderState, causes: tuple[str, ...]) -> None:
         state.pause = None
 
 
-def note_failure(health: Health, claim: Claim, outcome: Outcome, start: Start, *, alone: bool, costly: bool) -> None:
-    """`costly`: an unknown outcome that takes from the message a chance of arriving."""
+def note_failure(health: Health, claim: Claim, outcome: Outcome, start: Start, *, counts: bool, costly: bool) -> None:
+    """`counts`: it could befall every message. `costly`: an unknown outcome that takes from it a chance of arriving."""
     health.last_failure += 1
-    if alone and not costly:
+    if not counts:
         return
     health.run_from = health.run_from or health.last_failure
     health.failures += 1

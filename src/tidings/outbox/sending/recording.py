@@ -1,5 +1,6 @@
 """Recording how one provider's attempts ended, and what they say about the provider itself."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ from tidings.outbox.receipts import matching
 from tidings.outbox.sending import extra_slots, health, rate_limits, topic_limits
 from tidings.outbox.sending.destinations import after_claims
 from tidings.outbox.sending.health import Start
+from tidings.outbox.sending.overtaking import Overtaking
 from tidings.outbox.sending.verdicts import after_failure, after_success, rate_limit_ends, safe_detail
 from tidings.providers.registry import AnyProvider
 from tidings.runtime import Runtime
@@ -35,6 +37,8 @@ class AnsweredAttempt:
     outcome: Outcome
     at: Millis
     start: Start
+    # Its place among the sends that its worker has begun.
+    place: int = 0
 
 
 @dataclass(slots=True)
@@ -59,6 +63,7 @@ class Recorder:
         self._runtime = runtime
         self._name = provider
         self._has_sent: set[str] = set()
+        self._overtaking: defaultdict[str, Overtaking] = defaultdict(Overtaking)
 
     def record(
         self, connection: Connection, results: Sequence[AnsweredAttempt | EndedClaim]
@@ -113,6 +118,10 @@ class Recorder:
             one if one.outcome.result is Result.SENT else self._narrowed(one, destinations[one.claim.tenant])
             for one in attempts
         ]
+        sent = [one for one in attempts if one.outcome.result is Result.SENT]
+        for name, state in states.items():
+            places = (one.place for one in sent if destinations[one.claim.tenant] == name)
+            self._overtaking[name].note_successes(places, state.health)
         # Refusals first and successes last: a success among them says that the account still works.
         for one in attempts:
             if one.outcome.result is not Result.SENT:
@@ -163,8 +172,13 @@ class Recorder:
             alone = health.fails_alone(state.health, claim, outcome)
             costly = outcome.result is Result.UNKNOWN and not outcome.only_this_recipient
             costly = costly and (provider.resends_once or claim.last_failure != Result.UNKNOWN)
-            health.note_failure(state.health, claim, outcome, attempt.start, alone=alone, costly=costly)
-            paused = (costly or not alone) and self._pause_if_faulty(attempt, outcome, destination, state)
+            overtaking = self._overtaking[destination]
+            scattered = outcome.result is Result.UNKNOWN and overtaking.has_overtaken(attempt.place)
+            counts, costly = (costly or not alone) and not scattered, costly and not scattered
+            health.note_failure(state.health, claim, outcome, attempt.start, counts=counts, costly=costly)
+            if costly:
+                overtaking.note_fault(attempt.place, state.health)
+            paused = counts and self._pause_if_faulty(attempt, outcome, destination, state)
             number = state.health.last_failure
             claim = claim._replace(last_failure=outcome.result, failure_number=number, fails_alone=alone)
         # A device knows the keys of one provider, so a push never fails over.

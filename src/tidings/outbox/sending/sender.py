@@ -1,6 +1,7 @@
 """Keeping one provider's slots full. Each provider has its own sender, so a dead one holds up no other."""
 
 import asyncio
+import itertools
 import logging
 import time
 from collections import Counter
@@ -75,6 +76,7 @@ class Sender:
         self._tokens: Counter[str] = Counter()
         self._in_flight: Counter[str] = Counter()
         self._renewed_at: Millis = 0
+        self._places = itertools.count()
         self._under_way = 0
         self._all_ended = asyncio.Event()
         self._claim_seconds = 0.0
@@ -201,7 +203,7 @@ class Sender:
         if (now := runtime.now()) >= claimed.lease_until:
             # This process was frozen, and another may have taken the delivery since.
             return EndedClaim(claim, without_attempt(claim, Status.QUEUED, None, now))
-        began_ns = time.time_ns()
+        began_ns, place = time.time_ns(), next(self._places)
         try:
             # For a plug-in that ignores its own deadline. Some providers make three requests for one message.
             async with asyncio.timeout(send.provider.settings.timeout.total_seconds() * 3 + _GRACE_SECONDS):
@@ -225,7 +227,7 @@ class Sender:
                 "result": outcome.result,
             }
             runtime.tracer.record("attempt", claim.traceparent, began_ns, facts, failed=outcome.result != Result.SENT)
-        return AnsweredAttempt(claim, send.provider, outcome, runtime.now(), claimed.starts[claim.tenant])
+        return AnsweredAttempt(claim, send.provider, outcome, runtime.now(), claimed.starts[claim.tenant], place)
 
     async def _unless_refused(self, send: Send) -> EndedClaim | None:
         """Asks the outside consent source. None means go ahead."""
