@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 from tests.support.mail import html_of, mail_rules
 from tests.support.planning import plan, planner, rule
 from tidings.rules.checker import check
-from tidings.rules.editing import Draft, parts_of, text_of
+from tidings.rules.editing import Draft
 from tidings.rules.merge import merge
 from tidings.rules.schema import RulesDocument
+from tidings.rules.text_parts import parts_of, text_of
 from tidings.rules.text_schema import LocaleText
 from tidings.rules.texts import for_channel
 

@@ -3,9 +3,10 @@ import pytest
 from tests.support.town import rule, rules
 from tidings.formats.documents import parse_document
 from tidings.model.errors import InvalidInput
-from tidings.rules.editing import Draft, parts_of
+from tidings.rules.editing import Draft
 from tidings.rules.rewriting import rewritten
 from tidings.rules.schema import Rule, RulesDocument
+from tidings.rules.text_parts import parts_of
 from tidings.rules.text_schema import LocaleText
 
 TEXT = {"body": "Old", "html": "<b>Old</b>", "whatsapp": {"template": "HX1", "parameters": ["a"]}}

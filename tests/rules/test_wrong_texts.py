@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from tests.support.town import rule, rules
 from tidings.model.people import Person
 from tidings.revisions.files import load_rules, load_rules_text
-from tidings.rules.editing import Draft, parts_of, text_of
+from tidings.rules.editing import Draft
 from tidings.rules.schema import RulesDocument
+from tidings.rules.text_parts import parts_of, text_of
 from tidings.rules.text_schema import LocaleText
 from tidings.rules.texts import choose_text
 

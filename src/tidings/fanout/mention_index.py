@@ -11,8 +11,8 @@ from tidings.model.mentions import address_mark, id_mark, marks_of, texts_in
 from tidings.model.people import CONTACT_FIELDS, Directory, Person
 from tidings.model.plans import Planned, Story
 from tidings.people.people_rows import StoredDirectory
-from tidings.rules.editing import parts_of
 from tidings.rules.schema import Rule, RulesDocument
+from tidings.rules.text_parts import parts_of
 from tidings.runtime import Runtime
 
 _DETAILS = frozenset(("name", *CONTACT_FIELDS))

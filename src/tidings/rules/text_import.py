@@ -15,8 +15,9 @@ from tidings.model.errors import InvalidInput, Problem, did_you_mean
 from tidings.model.languages import locale_named
 from tidings.model.names import checked_locale, closest_locale
 from tidings.model.strict import problems_of
-from tidings.rules.editing import Draft, parts_of, text_of
+from tidings.rules.editing import Draft
 from tidings.rules.schema import RulesDocument
+from tidings.rules.text_parts import parts_of, text_of
 from tidings.rules.text_schema import LocaleText
 from tidings.rules.text_sheet import (
     COLUMNS,

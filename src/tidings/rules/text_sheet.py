@@ -8,9 +8,9 @@ from typing import NamedTuple
 from tidings.formats.table import write_table
 from tidings.formats.workbook import workbook_bytes
 from tidings.model.names import checked_locale, closest_locale
-from tidings.rules.editing import parts_of
 from tidings.rules.mail import STRUCTURED_KEYS
 from tidings.rules.schema import RulesDocument
+from tidings.rules.text_parts import parts_of
 from tidings.rules.variables import Vars
 
 COLUMNS = ("template", "part", "exported")

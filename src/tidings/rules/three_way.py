@@ -9,9 +9,9 @@ from pydantic import BaseModel, ValidationError
 
 from tidings.model.strict import KeyPath
 from tidings.rules.calendar import Calendar
-from tidings.rules.editing import Written
 from tidings.rules.renames import renames
 from tidings.rules.schema import Audience, QuietHours, Rule, RulesDocument
+from tidings.rules.text_parts import Written
 from tidings.rules.text_schema import Text
 
 # Under `extends`, a key that is not stated differs from one that is null.

@@ -8,9 +8,10 @@ from tidings.fanout.recent_events import Replay
 from tidings.model.channels import INAPP
 from tidings.model.wording import counted
 from tidings.provider_admin.named_providers import unusable
-from tidings.rules.editing import Parts, parts_of, users_of
+from tidings.rules.editing import users_of
 from tidings.rules.schema import RulesDocument
 from tidings.rules.steps import fires_on
+from tidings.rules.text_parts import Parts, parts_of
 
 
 def cautions(editor: RulesEditor, new: RulesDocument, replay: Replay) -> list[str]:

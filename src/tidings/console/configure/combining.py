@@ -14,9 +14,9 @@ from tidings.formats.documents import dump_yaml
 from tidings.model.errors import InvalidInput
 from tidings.model.strict import problems_of
 from tidings.revisions.files import load_rules
-from tidings.rules.editing import Written
 from tidings.rules.rewriting import rewritten, with_comments_of
 from tidings.rules.schema import RulesDocument
+from tidings.rules.text_parts import Written
 from tidings.rules.three_way import Clash, combined
 
 CHOICE = "keep."

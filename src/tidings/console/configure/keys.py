@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from tidings.console.configure.fields import joined, listed
 from tidings.console.visit import Visit
-from tidings.rules.editing import Written
+from tidings.rules.text_parts import Written
 
 
 @dataclass(frozen=True, slots=True)

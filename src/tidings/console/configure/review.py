@@ -25,9 +25,10 @@ from tidings.revisions.revision import PartlySaved
 from tidings.revisions.saving import is_same, save_edit
 from tidings.rules.checker import Finding
 from tidings.rules.diff import describe_changes
-from tidings.rules.editing import Draft, parts_of
+from tidings.rules.editing import Draft
 from tidings.rules.rewriting import rewritten
 from tidings.rules.schema import RulesDocument
+from tidings.rules.text_parts import parts_of
 
 _ORIGIN = "console"
 _NOT_SAVED = "Nothing was saved."

@@ -10,8 +10,9 @@ from tidings.console.configure.keys import RULE, RULE_SECTIONS, label_of, posted
 from tidings.console.configure.rules_editor import Proposal, RulesEditor
 from tidings.console.configure.text_form import TextForm
 from tidings.model.privacy import mask
-from tidings.rules.editing import Written, rule_named, unused_name
+from tidings.rules.editing import rule_named, unused_name
 from tidings.rules.schema import Rule, RulesDocument, When
+from tidings.rules.text_parts import Written
 
 STEP_KEYS = ("workflow", "action", "from_state", "to_state")
 # Each kind of audience, with the fields that go with it.

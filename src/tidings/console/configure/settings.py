@@ -26,8 +26,9 @@ from tidings.formats.document_builder import unquoted
 from tidings.model.channels import known_channels
 from tidings.model.languages import locale_named
 from tidings.model.places import country_named, zone_named
-from tidings.rules.editing import Draft, Written
+from tidings.rules.editing import Draft
 from tidings.rules.schema import RulesDocument
+from tidings.rules.text_parts import Written
 from tidings.rules.variables import is_language
 
 router = tenant_router("configure")

@@ -26,9 +26,10 @@ from tidings.planning.not_planned import NotPlanned
 from tidings.planning.render import Renderer
 from tidings.planning.views import Scopes, View, event_view, person_view
 from tidings.provider_admin.test_mail import queue_test_mail
-from tidings.rules.editing import parts_of, users_of
+from tidings.rules.editing import users_of
 from tidings.rules.schema import LINK_KEY, UNFOLLOW_KEY, Rule, RulesDocument, When
 from tidings.rules.steps import declared_steps, fires_on
+from tidings.rules.text_parts import parts_of
 from tidings.rules.text_schema import Template, Text
 from tidings.templates.liquid import TemplateError, parse_template
 from tidings.templates.sms import SmsCost, segments

@@ -12,9 +12,9 @@ from tidings.console.visit import Visit
 from tidings.model.channels import known_channels
 from tidings.model.languages import locale_named
 from tidings.model.names import closest_locale
-from tidings.rules.editing import Parts, parts_of, text_of
 from tidings.rules.mail import MAIL_KEYS
 from tidings.rules.schema import RulesDocument
+from tidings.rules.text_parts import Parts, parts_of, text_of
 from tidings.rules.text_schema import LocaleText, Template, Text
 
 _MOST_LOCALES = 100

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from tidings.model.mentions import texts_in
 from tidings.rules.checker.facts import DocumentFacts
 from tidings.rules.checker.findings import Code, Finding, warning
-from tidings.rules.editing import parts_of
 from tidings.rules.schema import UNFOLLOW_KEY
+from tidings.rules.text_parts import parts_of
 
 
 def check_followers(facts: DocumentFacts) -> Iterator[Finding]:
