@@ -120,8 +120,18 @@ def export(output: Output = None, role: Role = None, tenant: Tenant = "default")
     from tidings.formats.people_file import write_people
 
     # Without a byte order mark, Excel garbles names.
-    with opened(create=False) as runtime, document(output, "utf-8-sig") as file:
-        write_people(file, _stored(runtime, tenant, role, None))
+    with (
+        opened(create=False) as runtime,
+        document(output, "utf-8-sig") as file,
+        progress("Exporting", shown=bool(output)) as bar,
+    ):
+
+        def counting() -> Iterator[tuple[str, "Person"]]:
+            for one in _stored(runtime, tenant, role, None):
+                bar.add(1)
+                yield one
+
+        write_people(file, counting())
 
 
 def _stored(runtime: "Runtime", tenant: str, role: str | None, words: str | None) -> Iterator[tuple[str, "Person"]]:
