@@ -25,6 +25,15 @@ def test_the_migrations_build_the_declared_schema(open_town):
         assert compare_metadata(context, metadata) == []
 
 
+def test_each_partial_index_has_its_declared_condition(open_sqlite_town):
+    with open_sqlite_town().runtime.database.read() as connection:
+        made = dict(connection.execute(text("SELECT name, sql FROM sqlite_master WHERE type = 'index'")).all())
+    indexes = [index for table in metadata.tables.values() for index in table.indexes]
+    assert {one.name: made[one.name].partition(" WHERE ")[2] for one in indexes} == {
+        one.name: one.info.get("where", "") for one in indexes
+    }
+
+
 def test_every_table_is_prefixed(open_town):
     with open_town().runtime.database.read() as connection:
         names = inspect(connection).get_table_names()

@@ -65,15 +65,6 @@ _PANELS: dict[str, list[Callable[..., object]]] = {
     "Other systems": [vendors.callback_url, vendors.twilio, vendors.novu, vendors.telegram],
 }
 
-app = typer.Typer(
-    name="tidings",
-    help="Tell the right people, in their language, when a case moves.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": _HELP},
-)
-
 
 def _print_version(asked: bool) -> None:
     if asked:
@@ -83,19 +74,37 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     pass
 
 
-for _panel, _entries in _PANELS.items():
-    for _entry in _entries:
-        if isinstance(_entry, typer.Typer):
-            app.add_typer(_entry, rich_help_panel=_panel)
+def _app_for(wanted: str | None) -> typer.Typer:
+    """With only the wanted command, if there is one of that name: Typer takes 40 ms to prepare them all."""
+    made = typer.Typer(
+        name="tidings",
+        help="Tell the right people, in their language, when a case moves.",
+        callback=_options,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": _HELP},
+    )
+    listed = [(panel, entry) for panel, entries in _PANELS.items() for entry in entries]
+    for panel, entry in [one for one in listed if _name_of(one[1]) == wanted] or listed:
+        if isinstance(entry, typer.Typer):
+            made.add_typer(entry, rich_help_panel=panel)
         else:
-            app.command(rich_help_panel=_panel)(_entry)
+            made.command(rich_help_panel=panel)(entry)
+    return made
+
+
+def _name_of(entry: Callable[..., object]) -> str:
+    return str(entry.info.name) if isinstance(entry, typer.Typer) else entry.__name__.replace("_", "-")
+
+
+app = _app_for(None)
 
 
 def _add_extension_commands(group: TyperGroup, arguments: Sequence[str]) -> None:
@@ -132,8 +141,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     given_tenant.set("default")
-    command = typer.main.get_group(app)
-    _add_extension_commands(command, sys.argv[1:] if arguments is None else arguments)
+    words = sys.argv[1:] if arguments is None else arguments
+    command = typer.main.get_group(_app_for(next(iter(words), None)))
+    _add_extension_commands(command, words)
     _unlabel_switches(command)
     try:
         with fewer_collections():

@@ -32,7 +32,8 @@ def flag(name: str) -> Column[Any]:
 
 def partial_index(name: str, *columns: str, where: str) -> Index:
     """An index of live rows alone, which history cannot slow. A query uses it only if it repeats `where` literally."""
-    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
+    # Migrations make the index. A `postgresql_where` here would load that dialect for every command.
+    return Index(name, *columns, info={"where": where})
 
 
 def starts_with(column: Column[Any], prefix: str) -> ColumnElement[bool]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection
 
@@ -15,9 +15,11 @@ from tidings.planning.plan import Planner
 from tidings.providers.overrides import DESTINATIONS
 from tidings.revisions import revision_rows
 from tidings.revisions.revision import Master, Revision
-from tidings.rules.checker import Finding, check
 from tidings.rules.merge import merge
 from tidings.rules.schema import RulesDocument
+
+if TYPE_CHECKING:
+    from tidings.rules.checker import Finding
 
 
 class Configuration:
@@ -52,8 +54,11 @@ class Configuration:
         """The rules that apply to the tenant's events, merged where they extend a parent's."""
         return self.planner(tenant).rules
 
-    def findings(self, tenant: str) -> list[Finding]:
+    def findings(self, tenant: str) -> list["Finding"]:
         """What the checker says today of the rules in force. An upgrade or a parent's change can bring errors."""
+        # Imported late, since most commands do not check.
+        from tidings.rules.checker import check
+
         revision, rules = self.revision(tenant), self.rules(tenant)
         if revision is None or rules is None:
             return []
