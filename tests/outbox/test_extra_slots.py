@@ -15,8 +15,8 @@ GATEWAY = {"type": "gateway", "channels": ["sms"], "url": "https://sms.example.o
 
 
 class Traffic:
-    def __init__(self, open_town, backlog=1800, **keys):
-        self.town = open_town(providers={"texts": GATEWAY | keys})
+    def __init__(self, open_town, backlog=1800, others=None, **keys):
+        self.town = open_town(providers={"texts": GATEWAY | keys} | (others or {}))
         self.town.with_defaults(rule(to={"role": "crew"}))
         self.town.app.import_people({"id": f"p{n}", "phone": f"+9198{n:08}", "roles": "CREW"} for n in range(backlog))
         self.town.app.emit(event())
@@ -69,6 +69,12 @@ def test_they_end_when_an_administrator_changes_the_payload(open_sqlite_town):
     assert traffic.round_trip() == 64
 
 
+def test_gateways_share_the_open_files(open_sqlite_town):
+    traffic = Traffic(open_sqlite_town, 400, others={"chat": GATEWAY | {"channels": ["whatsapp"]}})
+    with open_files(1024):
+        assert [traffic.round_trip() for _ in range(3)] == [64, 128, 128]
+
+
 def test_they_follow_the_time_that_answers_take(open_sqlite_town):
     traffic = Traffic(open_sqlite_town)
     times = ["400ms", "100ms", "400ms", "1100ms", "100ms"]
@@ -82,7 +88,8 @@ def test_each_burst_starts_without_them(open_sqlite_town):
 
 @pytest.mark.parametrize("failure", [Result.UNKNOWN, Result.RETRY, Result.RATE_LIMITED])
 def test_one_failure_ends_them_for_ten_minutes(open_sqlite_town, failure):
-    traffic = Traffic(open_sqlite_town, 700)
+    traffic = Traffic(open_sqlite_town, 800)
     assert [traffic.round_trip(), traffic.round_trip(first=failure, then_idle="9m")] == [64, 128]
+    assert traffic.round_trip(first=failure, then_idle="9m") == 64
     later = [traffic.round_trip(), traffic.round_trip(then_idle="1m"), traffic.round_trip(), traffic.round_trip()]
     assert later == [64, 64, 64, 128]

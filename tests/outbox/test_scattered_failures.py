@@ -5,7 +5,9 @@ import pytest
 from tests.support.town import new_case
 from tidings import MemoryProvider
 from tidings.model.outcomes import Outcome, Result
+from tidings.outbox.provider_state import Health
 from tidings.outbox.sending.claims import Claims
+from tidings.outbox.sending.overtaking import Overtaking
 from tidings.outbox.sending.recording import AnsweredAttempt
 
 ALL = range(100)
@@ -37,6 +39,19 @@ def orders(unknown):
 def test_scattered_failures_do_not_slow_the_provider(open_sqlite_town, order):
     unknown = [3, 20, 21, 60, 99]
     assert claimable_after(open_sqlite_town, unknown, orders(unknown)[order]) == 100
+
+
+def test_a_server_that_hangs_on_a_third_of_its_sends_is_paused(open_sqlite_town):
+    unknown = range(0, 90, 3)
+    assert claimable_after(open_sqlite_town, unknown, orders(unknown)["failures last"]) == 0
+
+
+def test_a_commit_that_is_tried_again_takes_back_no_more_faults_than_it_counted():
+    overtaking, health = Overtaking(), Health(run_from=1, faults=3)
+    for _ in range(10):
+        overtaking.note_fault(0, health)
+    overtaking.note([(place, Result.SENT) for place in range(1, 50)], health)
+    assert health.faults == 2
 
 
 @pytest.mark.parametrize("order", orders([]))

@@ -55,7 +55,7 @@ def provider_settings() -> str:
         own = {
             key: field
             for key, field in kind.settings_model.model_fields.items()
-            if key not in common or _default(field) != _default(common[key])
+            if key not in common or _default(field) != _default(common[key]) or _says_more(field, common[key])
         }
         summary = inspect.cleandoc(kind.__doc__ or "").partition("\n\n")[0]
         sections.append(f"### {name}\n\n{summary}\n\n{_settings(own, editable_fields(kind.settings_model))}")
@@ -68,6 +68,10 @@ def _settings(fields: dict[str, FieldInfo], editable: list[str]) -> str:
         key = field.alias or name
         rows.append([f"`{key}`{' †' if key in editable else ''}", _default(field), field.description or ""])
     return table(["Setting", "Default", "Meaning"], rows)
+
+
+def _says_more(own: FieldInfo, common: FieldInfo) -> bool:
+    return (own.description or "").startswith(f"{common.description} ")
 
 
 def _default(field: FieldInfo) -> str:

@@ -118,6 +118,9 @@ class Worker:
             wait = None if next_due is None else (next_due - self._runtime.now()) / 1000
             if wait is not None and wait <= 0:
                 self._wake_senders(planning.queued_for)
+                if not planning.queued_for:
+                    # An event with no messages still frees the later ones of its case, and that signals nothing.
+                    self._store_changed.set()
                 planning.queued_for.clear()
                 self._tell_watchers()
                 if planning.caught_up:
@@ -160,9 +163,12 @@ class Worker:
                     queue.providers_in_demand(connection),
                     receipt_rows.any_follow_up_due(connection, now),
                 )
-        except Exception as error:  # It comes round again.
+        except Unavailable as error:  # It comes round again.
             log_failure(log, "outbox_unavailable", error)
             return _Work()
+        except Exception as error:  # A fault in one question must not stop all work.
+            log_failure(log, "outbox_unavailable", error)
+            return _Work(True, list(self._runtime.providers), True)
 
     async def _maintain(self) -> None:
         loop = asyncio.get_running_loop()

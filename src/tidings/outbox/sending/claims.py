@@ -101,7 +101,7 @@ class Claims:
         now = runtime.now()
         in_flight = queue.in_flight(connection, name, now - 3 * heartbeat(runtime)) | own
         configuration = runtime.configuration(connection)
-        self._extra = extra_slots.in_force(runtime.providers[name], configuration, name, state.health, now)
+        self._extra = extra_slots.in_force(runtime.providers, configuration, name, state.health, now)
         slots = Slots(runtime, configuration, name, in_flight, self._extra)
         claiming = Claiming(runtime, connection, name, secrets.token_hex(12), now, result.lease_until, self._only)
         filled = slots.fill(claiming, state, lanes, wanted, self._turn)

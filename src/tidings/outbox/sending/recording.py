@@ -118,10 +118,9 @@ class Recorder:
             one if one.outcome.result is Result.SENT else self._narrowed(one, destinations[one.claim.tenant])
             for one in attempts
         ]
-        sent = [one for one in attempts if one.outcome.result is Result.SENT]
         for name, state in states.items():
-            places = (one.place for one in sent if destinations[one.claim.tenant] == name)
-            self._overtaking[name].note_successes(places, state.health)
+            theirs = [(one.place, one.outcome.result) for one in attempts if destinations[one.claim.tenant] == name]
+            self._overtaking[name].note(theirs, state.health)
         # Refusals first and successes last: a success among them says that the account still works.
         for one in attempts:
             if one.outcome.result is not Result.SENT:
@@ -173,7 +172,7 @@ class Recorder:
             costly = outcome.result is Result.UNKNOWN and not outcome.only_this_recipient
             costly = costly and (provider.resends_once or claim.last_failure != Result.UNKNOWN)
             overtaking = self._overtaking[destination]
-            scattered = outcome.result is Result.UNKNOWN and overtaking.has_overtaken(attempt.place)
+            scattered = outcome.result is Result.UNKNOWN and overtaking.is_scattered(attempt.place)
             counts, costly = (costly or not alone) and not scattered, costly and not scattered
             health.note_failure(state.health, claim, outcome, attempt.start, counts=counts, costly=costly)
             if costly:
