@@ -1,16 +1,23 @@
 """Runs the measurements in alternating rounds, and prints their medians against the goals."""
 
 import argparse
+import compileall
 import multiprocessing
+import os
 import resource
 import shutil
+import subprocess
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from statistics import median
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
-from bench.goals import GOALS, MEASURES, ONCE, Measure
+from bench.goals import COMPARED, EARLIER, GOALS, MEASURES, ONCE, Measure
+from bench.servers import ROOT
 from tests.support.postgres import find_programs
 
 _OPEN_FILES = 8192
@@ -20,6 +27,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("groups", nargs="*", help=f"any of {', '.join(MEASURES)}; by default, all")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--against", metavar="COMMIT", help="also measure this commit's latency, CPU and start")
     arguments = parser.parse_args()
     if unknown := set(arguments.groups) - MEASURES.keys():
         parser.error(f"there is no group {unknown.pop()!r}")
@@ -35,10 +43,26 @@ def main() -> None:
         for turn in range(1 if group in ONCE else arguments.rounds):
             # Every other round runs backwards, so that a machine that drifts favours nobody.
             for name, measure in list(MEASURES[group].items())[:: -1 if turn % 2 else 1]:
-                for figure, value in _run(name, measure).items():
+                figures = dict(_run(name, measure))
+                if arguments.against and name in COMPARED:
+                    with _source_of(arguments.against):
+                        figures |= _run(name + EARLIER, measure)
+                for figure, value in figures.items():
                     found[figure].append(value)
                     print(f"{figure}: {_shown(value)}", file=sys.stderr)
     print(*_tables(found), sep="\n")
+
+
+@contextmanager
+def _source_of(commit: str) -> Iterator[None]:
+    """New processes import that commit's Tidings."""
+    with TemporaryDirectory() as folder:
+        archive = subprocess.run(["git", "archive", commit, "src"], cwd=ROOT, stdout=subprocess.PIPE, check=True)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+        source = f"{folder}/src"
+        compileall.compile_dir(source, quiet=1)
+        with patch.dict(os.environ, PYTHONPATH=source), patch.object(sys, "path", [source, *sys.path]):
+            yield
 
 
 def _run(name: str, measure: Measure) -> Mapping[str, float]:

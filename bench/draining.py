@@ -1,7 +1,6 @@
 """Tidings from `emit` to the last acknowledgement, in messages a second."""
 
 import time
-from contextlib import ExitStack
 
 from bench import servers, work
 
@@ -11,10 +10,10 @@ _WARM = len(_WARMING) * work.CREW
 _ALL = _WARM + work.MESSAGES
 
 
-def in_one_process(latency_ms: int = 0, *, action: str = "CREW", **of_the_provider: int) -> float:
+def in_one_process(latency_ms: int = 0, *, action: str = "CREW") -> float:
     count = work.EVENTS if action == "CREW" else work.MESSAGES
     events = [work.event(action, number) for number in range(count)]
-    with servers.sink(latency_ms) as sink, work.site(sink, **of_the_provider) as site:
+    with servers.sink(latency_ms) as sink, work.site(sink) as site:
         _warm(site)
         site.tidings.deliver()
         start = time.time()
@@ -32,14 +31,8 @@ def with_two_workers() -> float:
         servers.sink() as sink,
         servers.postgresql() as database,
         work.site(sink, database) as site,
-        ExitStack() as stack,
+        work.workers(site, 2),
     ):
-        for number in range(2):
-            log = site.folder / f"worker-{number}.log"
-            stack.enter_context(
-                servers.python("tidings", "worker", cwd=site.folder, stderr=stack.enter_context(log.open("w")))
-            )
-            servers.wait_until(lambda log=log: "worker_started" in log.read_text())
         _warm(site)
         sink.wait_for(_WARM)
         start = time.time()

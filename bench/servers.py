@@ -77,8 +77,8 @@ def sink(latency_ms: int = 0) -> Iterator[Sink]:
 
 
 @contextmanager
-def postgresql() -> Iterator[str]:
-    with PostgresCluster(durable=True, shared_buffers="512MB") as cluster:
+def postgresql(**settings: str) -> Iterator[str]:
+    with PostgresCluster(durable=True, shared_buffers="512MB", **settings) as cluster:
         yield cluster.url()
 
 
@@ -100,5 +100,5 @@ def megabytes(pid: int, measure: str = "VmHWM") -> float:
 
 
 def cpu_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+    """Of its living threads. The process's own total is in ticks, which are too coarse for an idle one."""
+    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9

@@ -83,6 +83,8 @@ def one_large_role(people: int) -> dict[str, float]:
 def idle() -> dict[str, float]:
     seconds = 20
     with servers.sink() as sink, work.site(sink) as site, served(site, sink) as (_, pid):
+        # It is still alert for a moment after the first message.
+        time.sleep(3)
         before = servers.cpu_seconds(pid)
         time.sleep(seconds)
         return {"% of a core": 100 * (servers.cpu_seconds(pid) - before) / seconds, "MB": servers.megabytes(pid)}
@@ -98,10 +100,10 @@ def lone_event() -> float:
         return 1000 * (servers.cpu_seconds(pid) - before) / count
 
 
-def start_of_log() -> float:
-    """Milliseconds for `tidings log`, as the median of five."""
+def command_time(*arguments: str) -> float:
+    """Milliseconds for a command in a store of one event, as the median of five."""
     with servers.sink() as sink, work.site(sink) as site:
         site.tidings.emit(work.event("CREW", 1))
-        command = [sys.executable, "-m", "tidings", "log"]
+        command = [sys.executable, "-m", "tidings", *arguments]
         run = partial(subprocess.run, command, cwd=site.folder, capture_output=True, check=True)
         return 1000 * statistics.median(timeit.repeat(run, number=1, repeat=5))

@@ -2,13 +2,14 @@
 
 import json
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from bench import servers
 from bench.servers import Sink
 from tidings import Tidings
 
@@ -64,11 +65,17 @@ class Site:
 
 @contextmanager
 def site(
-    sink: Sink, database: str = "sqlite:///tidings.db", *, crew: int = CREW, **of_the_provider: Any
+    sink: Sink,
+    database: str = "sqlite:///tidings.db",
+    *,
+    crew: int = CREW,
+    retention: Mapping[str, str] = {},
+    **of_the_provider: Any,
 ) -> Iterator[Site]:
     """An installation with its rules and people. Its settings are the defaults, unless others are given."""
     settings = {
         "database": database,
+        "retention": retention,
         "egress": {"allow_http": True, "allow_networks": ["127.0.0.1/32"]},
         "providers": {"texts": {"type": "gateway", "channels": ["sms"], "url": sink.url, **of_the_provider}},
     }
@@ -80,3 +87,14 @@ def site(
                 {"id": f"p{n}", "name": f"Officer {n}", "phone": f"+9197{n:08}", "roles": "CREW"} for n in range(crew)
             )
             yield Site(Path(name), tidings)
+
+
+@contextmanager
+def workers(site: Site, count: int) -> Iterator[None]:
+    with ExitStack() as stack:
+        for number in range(count):
+            log = site.folder / f"worker-{number}.log"
+            output = stack.enter_context(log.open("w"))
+            stack.enter_context(servers.python("tidings", "worker", cwd=site.folder, stderr=output))
+            servers.wait_until(lambda log=log: "worker_started" in log.read_text())
+        yield
