@@ -9,6 +9,7 @@ from sqlalchemy import select
 
 from tests.support.town import PEOPLE, event, rule
 from tidings import InvalidInput
+from tidings.history import old_rows
 from tidings.outbox import tables
 from tidings.outbox.sending.claims import Claims
 
@@ -224,9 +225,9 @@ def test_what_waits_for_later_adds_no_work_to_what_is_due_now(open_sqlite_town):
     engine_events.listen(town.runtime.database.engine, "checkout", count)
     later = {"send_at": "2028-01-01T00:00:00Z", "expires_at": "2028-02-01T00:00:00Z", "to_state": "OPEN"}
     # Enough to fill the one page that retention looks at in each pass.
-    town.app.emit(event("LATER", reference=f"K-{number}", **later) for number in range(500))
+    town.app.emit(event("LATER", reference=f"K-{number}", **later) for number in range(old_rows.PAGE))
     with_few = cost()
-    town.app.emit(event("LATER", reference=f"L-{number}", **later) for number in range(2000))
+    town.app.emit(event("LATER", reference=f"L-{number}", **later) for number in range(2 * old_rows.PAGE))
     assert cost() < 1.1 * with_few
 
 

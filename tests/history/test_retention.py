@@ -204,3 +204,11 @@ def test_never_keeps_everything(open_sqlite_town):
 def test_a_time_that_makes_no_sense_is_refused(open_sqlite_town, retention, said):
     with pytest.raises(InvalidInput, match=said):
         open_sqlite_town(retention=retention)
+
+
+def test_a_short_lifetime_is_swept_more_often(open_sqlite_town):
+    def seconds(content):
+        periodic = open_sqlite_town(retention={"content": content}).runtime.periodic
+        return next(task.every.total_seconds() for task in periodic if task.name == "retention")
+
+    assert [seconds(content) for content in ("90d", "10m", "2s")] == [300, 60, 1]

@@ -4,8 +4,21 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from pydantic_core import to_json
-from sqlalchemy import Boolean, ColumnElement, Connection, Integer, Table, Text, TextClause, bindparam, text
+from pydantic_core import from_json, to_json
+from sqlalchemy import (
+    Boolean,
+    ColumnElement,
+    Connection,
+    Integer,
+    Select,
+    Table,
+    Text,
+    TextClause,
+    bindparam,
+    func,
+    select,
+    text,
+)
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -137,6 +150,19 @@ def among_listed(of: ColumnElement[Any]) -> ColumnElement[bool]:
 
 def listed(values: Collection[Any], **others: Any) -> dict[str, Any]:
     return {"listed": as_json(list(values)), **others}
+
+
+def fetch(connection: Connection, query: Select[*tuple[Any, ...]]) -> Sequence[Sequence[Any]]:
+    """The rows of a query of numbers and flags, in no order.
+
+    Python's SQLite driver hands over the interpreter at each row. Beside a busy thread, that takes half a millisecond.
+    """
+    if not is_sqlite(connection):
+        return connection.execute(query).all()
+    rows: list[list[Any]] = from_json(
+        connection.scalars(select(func.json_group_array(func.json_array(*query.subquery().c)))).one()
+    )
+    return rows
 
 
 def one_of(connection: Connection, key: str, query: str) -> str:

@@ -17,7 +17,8 @@ from tidings.model.time import Millis
 from tidings.outbox.tables import archived, attempts, batches, deliveries, messages
 from tidings.people import mentions
 
-PAGE = 500
+PAGE = 2000
+_LOWEST_IDS = 5000
 
 _digest = events.alias("digest")
 # Its message is still to be sent, by itself or in a digest that has not been planned yet.
@@ -54,7 +55,7 @@ def old_events(database: Database, cutoff: Millis) -> Iterator[list[int]]:
     rest = query
     while True:
         with database.read() as connection:
-            page = connection.execute(rest.limit(PAGE)).all()
+            page = sorted(map(tuple, bulk.fetch(connection, rest.limit(PAGE))))
         if not page:
             return
         yield [seq for _, seq, unused in page if unused]
@@ -62,8 +63,10 @@ def old_events(database: Database, cutoff: Millis) -> Iterator[list[int]]:
 
 
 def erase_old_events(connection: Connection, seqs: Collection[int], cutoff: Millis) -> int:
-    statement = events.update().where(events.c.seq.in_(seqs), _unused_since(cutoff)).returning(events.c.seq)
-    erased = connection.scalars(statement.values(body=None, people=None, traceparent=None, unindexed=False)).all()
+    unused = select(events.c.seq).where(events.c.seq.in_(seqs), _unused_since(cutoff))
+    erased = _ids(connection, unused.with_for_update(of=events))
+    statement = events.update().where(events.c.seq.in_(erased))
+    connection.execute(statement.values(body=None, people=None, traceparent=None, unindexed=False))
     mentions.drop(connection, erased)
     file_rows.drop(connection, file_uses.c.event_seq.in_(erased))
     return len(erased)
@@ -77,7 +80,7 @@ def oldest_event_to_erase(connection: Connection, tenant: str | None, cutoff: Mi
 
 def oldest_delivery_to_delete(connection: Connection, tenant: str | None, cutoff: Millis) -> Millis | None:
     """Ids rise with time, so it looks only at the lowest."""
-    lowest = select(deliveries.c.id).order_by(deliveries.c.id).limit(10 * PAGE).correlate(None)
+    lowest = select(deliveries.c.id).order_by(deliveries.c.id).limit(_LOWEST_IDS).correlate(None)
     query = select(deliveries.c.created_at).where(deliveries.c.id.in_(lowest), _of(deliveries.c.tenant, tenant))
     return connection.scalars(query.where(_ended_before(cutoff), _OF_ERASED_EVENT).limit(1)).first()
 
@@ -92,41 +95,45 @@ def _old_pages(key: Column[Any], database: Database, cutoff: Millis) -> Iterator
     after = 0
     while True:
         with database.read() as connection:
-            ids = connection.scalars(select(key).where(key > after).order_by(key).limit(PAGE)).all()
+            ids = _ids(connection, select(key).where(key > after).order_by(key).limit(PAGE))
             query = select(deliveries.c.id, _ended_before(cutoff)).where(deliveries.c.created_at < cutoff)
-            old = connection.execute(query.where(bulk.among(deliveries.c.id, ids))).all()
+            old = bulk.fetch(connection, query.where(bulk.among(deliveries.c.id, ids)))
         if not old:
             return
         yield [delivery_id for delivery_id, has_ended in old if has_ended]
-        after = ids[-1]
+        after = max(ids)
 
 
 old_messages = partial(_old_pages, messages.c.delivery_id)
 old_deliveries = partial(_old_pages, deliveries.c.id)
 
 
+def _ids(connection: Connection, query: Select[Any]) -> list[int]:
+    return [row[0] for row in bulk.fetch(connection, query)]
+
+
 def _ended_before(cutoff: Millis) -> ColumnElement[bool]:
     return ~_UNFINISHED & (deliveries.c.updated_at < cutoff)
 
 
-def _still_old(connection: Connection, ids: Collection[int], cutoff: Millis) -> Select[Any]:
+def _still_old(ids: Collection[int], cutoff: Millis) -> Select[Any]:
     """Asked again under a lock, since someone may have queued one of them anew."""
     chosen = select(deliveries.c.id).where(bulk.among(deliveries.c.id, ids), _ended_before(cutoff))
     return chosen.with_for_update(of=deliveries, skip_locked=True)
 
 
 def erase_old_messages(connection: Connection, ids: Collection[int], cutoff: Millis) -> int:
-    chosen = connection.scalars(_still_old(connection, ids, cutoff)).all()
+    chosen = _ids(connection, _still_old(ids, cutoff))
     return connection.execute(messages.delete().where(bulk.among(messages.c.delivery_id, chosen))).rowcount
 
 
 def delete_old_deliveries(connection: Connection, ids: Collection[int], cutoff: Millis) -> int:
     """Only those of erased events, which can never be planned again. The event stays, to deduplicate repeats."""
-    chosen = connection.scalars(_still_old(connection, ids, cutoff).where(_OF_ERASED_EVENT)).all()
+    chosen = _ids(connection, _still_old(ids, cutoff).where(_OF_ERASED_EVENT))
     for table in (messages, archived, attempts, batches):
         connection.execute(table.delete().where(bulk.among(table.c.delivery_id, chosen)))
-    removal = deliveries.delete().where(bulk.among(deliveries.c.id, chosen))
-    seqs = set(connection.scalars(removal.returning(deliveries.c.event_seq)))
+    seqs = set(_ids(connection, select(deliveries.c.event_seq).where(bulk.among(deliveries.c.id, chosen))))
+    connection.execute(deliveries.delete().where(bulk.among(deliveries.c.id, chosen)))
     emptied = bulk.among(events.c.seq, seqs) & ~exists().where(deliveries.c.event_seq == events.c.seq)
     connection.execute(events.update().where(emptied).values(reason=Reason.ERASED.value))
     return len(chosen)

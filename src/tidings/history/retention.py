@@ -16,7 +16,7 @@ from tidings.people import followers, mentions
 from tidings.runtime import Periodic, Runtime
 
 _EVERY = timedelta(minutes=5)
-_PAGES_A_STEP = 4
+_PAGES_A_STEP = 2
 _BEHIND = timedelta(hours=1)
 
 log = logging.getLogger(__name__)
