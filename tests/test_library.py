@@ -93,3 +93,9 @@ def test_an_enqueued_event_shares_the_fate_of_the_callers_transaction(app, outbo
 def test_async_code_delivers_through_a_thread(app):
     app.emit(event(participants={"citizen": Person(id="bo", phone="+919876543219")}))
     assert asyncio.run(asyncio.to_thread(app.deliver)).sent == 1
+
+
+def test_a_long_log_is_read_in_pages_and_stays_in_order(town, monkeypatch):
+    monkeypatch.setattr("tidings.history.log._PAGE", 2)
+    town.app.emit(event() for _ in range(7))
+    assert [one.id for one in town.app.log(limit=5)] == [7, 6, 5, 4, 3]

@@ -159,8 +159,10 @@ def test_nothing_is_lost_and_nothing_repeats_without_a_recorded_doubt(store, on_
         drill.run()
         assert [worker.poll() for worker in drill.workers] == [None] * len(drill.workers)
         deliveries = drill.app.log(limit=2 * DELIVERIES)
-        with drill.runtime.database.read() as connection:
-            attempts = records.attempts_of(connection, [one.id for one in deliveries])
+        attempts = {}
+        for start in range(0, len(deliveries), 1000):
+            with drill.runtime.database.read() as connection:
+                attempts |= records.attempts_of(connection, [one.id for one in deliveries[start : start + 1000]])
 
     planned = {(one.event, one.recipient) for one in deliveries}
     assert planned == {(f"e{event}", f"p{person}") for event in range(DELIVERIES // POOL) for person in range(POOL)}

@@ -48,8 +48,13 @@ def newest(runtime: Runtime, selection: Selection, *, limit: int, offset: int = 
             ids = search.matches(connection, selection, limit=offset + limit).ids[offset:]
         else:
             query = matching_ids(connection, selection).order_by(log_order(selection).desc())
-            ids = list(connection.scalars(query.limit(limit).offset(offset)))
-        return _by_id(runtime, connection, ids)[::-1]
+            ids = list(connection.scalars(query.limit(limit).offset(offset)).all())
+        found = _by_id(runtime, connection, ids[:_PAGE])
+    # PostgreSQL ends a transaction that is idle for as long as a million records take to build.
+    for start in range(_PAGE, len(ids), _PAGE):
+        with runtime.database.read() as connection:
+            found += _by_id(runtime, connection, ids[start : start + _PAGE])
+    return sorted(found, key=lambda one: one.id, reverse=True)
 
 
 def page(
