@@ -57,7 +57,7 @@ MEASURES: dict[str, dict[str, Measure]] = {
     },
     "steady": {
         f"Steady, {store}": partial(storage.steady_state, store, minutes)
-        for store, minutes in (("SQLite", 3), ("PostgreSQL", 9))
+        for store, minutes in (("SQLite", 3), ("PostgreSQL", 6))
     },
 }
 # These take minutes, or do not vary.

@@ -1,8 +1,6 @@
 """The `tidings` command. Its modules import their work inside each command, so that it starts quickly."""
 
-import atexit
 import errno
-import gc
 import io
 import sys
 from collections.abc import Callable, Sequence
@@ -37,7 +35,7 @@ from tidings.cli import (
 )
 from tidings.cli.output import given_tenant, note
 from tidings.model.errors import TidingsError
-from tidings.process.garbage import fewer_collections
+from tidings.process.garbage import fewer_collections, note_starting
 
 _HELP = ["--help", "-h"]
 # The commands and groups, under their headings in `--help`.
@@ -127,15 +125,9 @@ def _unlabel_switches(command: Any) -> None:
         _unlabel_switches(subcommand)
 
 
-def _collect_less_garbage() -> None:
-    """Searching freshly imported modules for garbage, and again at exit, took a fifth of the time of `check`."""
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
-
-
 def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:
-        _collect_less_garbage()
+        note_starting()
     for stream in (sys.stdout, sys.stderr):
         # Under cron, or redirected on Windows, the default encoding cannot hold most people's names.
         if isinstance(stream, io.TextIOWrapper):

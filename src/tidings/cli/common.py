@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from tidings.cli.output import given_tenant, note
+from tidings.process.garbage import note_started
 
 if TYPE_CHECKING:
     from tidings.runtime import Runtime
@@ -142,7 +143,9 @@ def opened(log_level: str = "error", *, create: bool = True, wait: bool = False)
             note(f"There is no store at {missing}. If you expected one, change folder or set TIDINGS_CONFIG.")
             stand_in = Path(stack.enter_context(TemporaryDirectory()), "empty.db")
             settings = settings.model_copy(update={"database": SecretStr(f"sqlite:///{stand_in}")})
-        yield stack.enter_context(closing(open_runtime(settings, Path(), wait=wait)))
+        runtime = stack.enter_context(closing(open_runtime(settings, Path(), wait=wait)))
+        note_started()
+        yield runtime
 
 
 def _missing_store(settings: "Settings") -> Path | None:

@@ -10,7 +10,6 @@ from tidings.db import options
 from tidings.events import case_rows, event_rows
 from tidings.events.case_rows import Name
 from tidings.fanout import reminder_rows
-from tidings.fanout.planning_worker import BATCH
 from tidings.fanout.reminders import Review
 from tidings.outbox.filters import tenants_within
 from tidings.planning.plan import Planner
@@ -18,6 +17,7 @@ from tidings.revisions.configuration import Configuration
 from tidings.runtime import Periodic, Runtime
 
 _EVERY = timedelta(seconds=30)
+_PAGE = 200
 # The tenant's option that says under which timing its reminders were last looked at.
 _REVIEWED = "reminder_timing"
 _NOT_TIMING = {"channels", "template", "priority", "condition", "digest", "delay", "expires_after", "due_after"}
@@ -49,10 +49,10 @@ class _Walk:
         for tenant in changed:
             with database.read() as connection:
                 seqs = [seq for seq, _ in reminder_rows.waiting(connection, [tenant])]
-            for start in range(0, len(seqs), BATCH):
+            for start in range(0, len(seqs), _PAGE):
                 if start:
                     yield True
-                page = seqs[start : start + BATCH]
+                page = seqs[start : start + _PAGE]
                 with database.write() as connection:
                     case_rows.lock(
                         connection, {Name(tenant, row.reference) for row in case_rows.headers(connection, page)}
@@ -76,8 +76,8 @@ def moved_and_ended(runtime: Runtime, tenant: str | None, proposed: Configuratio
         tenants = tenants_within(connection, tenant)
         changed = [name for name in tenants if _timing(current.planner(name)) != _timing(proposed.planner(name))]
         seqs = [seq for seq, _ in reminder_rows.waiting(connection, changed)]
-    for start in range(0, len(seqs), BATCH):
-        page = seqs[start : start + BATCH]
+    for start in range(0, len(seqs), _PAGE):
+        page = seqs[start : start + _PAGE]
         with runtime.database.read() as connection:
             reviews = [Review(runtime, connection, page, proposed=rules) for rules in (current, proposed)]
         before, after = ({one.kept.seq: one.reminder.due_at for _, one in each.next if one.kept} for each in reviews)

@@ -1,10 +1,24 @@
-"""Sparing the garbage collector during bulk work."""
+"""Sparing the garbage collector during a command's start, and during bulk work."""
 
+import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 _YOUNG_OBJECTS = 50_000
+_WHILE_STARTING = 500_000
+
+
+def note_starting() -> None:
+    """Searching freshly imported modules for garbage, and again at exit, takes a fifth of a short command's time."""
+    gc.set_threshold(_WHILE_STARTING)
+    atexit.register(gc.freeze)
+
+
+def note_started() -> None:
+    if gc.get_threshold()[0] == _WHILE_STARTING:
+        gc.freeze()
+        gc.set_threshold(_YOUNG_OBJECTS)
 
 
 @contextmanager
