@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -21,6 +20,7 @@ from tidings.model.errors import Unavailable
 from tidings.model.names import Name, Tenant
 from tidings.model.people import Holding
 from tidings.model.strict import StrictModel
+from tidings.process.event_loop import wait_at_most
 from tidings.runtime import Runtime
 
 PATH = "/v1/inbox"
@@ -149,8 +149,7 @@ async def stream_changes(
     for event in _opening(shown, last_event_id):
         yield event
     while not request.app.state.live.closed:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(watch.changed.wait(), _TOKEN_CHECK_SECONDS)
+        await wait_at_most(watch.changed, _TOKEN_CHECK_SECONDS)
         if notices.reader_of_token(runtime, bearer_of(request) or token) is None:
             yield _event("expired", {})
             return

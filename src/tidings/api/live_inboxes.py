@@ -6,13 +6,14 @@ import os
 import time
 from collections import Counter
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from tidings.api.problems import HttpError
 from tidings.inbox import notices
 from tidings.inbox.notices import Reader
 from tidings.logs import log_failure
+from tidings.process.event_loop import wait_at_most
 from tidings.runtime import Runtime
 
 MOST_STREAMS_EACH = 20
@@ -78,8 +79,7 @@ class LiveInboxes:
                 log_failure(log, "inboxes_unread", error)
             pause = max(_SHORTEST_PAUSE_SECONDS, _PAUSE_FACTOR * (time.monotonic() - started))
             await asyncio.sleep(min(pause, _POLL_SECONDS))
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._woken.wait(), _POLL_SECONDS)
+            await wait_at_most(self._woken, _POLL_SECONDS)
 
     async def _poll(self) -> None:
         watches = list(self._watches)

@@ -16,7 +16,7 @@ from tidings.kafka.records import Record
 from tidings.logs import log_failure
 from tidings.model.errors import InvalidInput, TidingsError, Unavailable
 from tidings.model.time import millis
-from tidings.process.event_loop import ServiceGroup, Stoppable
+from tidings.process.event_loop import ServiceGroup, Stoppable, wait_at_most
 from tidings.runtime import Runtime
 from tidings.settings.kafka import KafkaSettings, Publisher
 
@@ -187,5 +187,4 @@ class Reader:
                 self._reported = fault
 
     async def _sleep(self, seconds: float) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._stopped.wait(), seconds)
+        await wait_at_most(self._stopped, seconds)
